@@ -1,0 +1,1 @@
+"""Portfolio rules that see the holdings that they trade from."""
