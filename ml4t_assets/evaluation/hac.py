@@ -1,19 +1,22 @@
-"""Standard errors that allow for overlapping labels (Newey and West 1987)."""
+"""A mean over dates whose labels overlap: Newey and West's (1987) t, and an interval that holds its level."""
 
 import math
 from dataclasses import dataclass
-from statistics import NormalDist
 
 import numpy as np
 
 from ml4t_assets.arrays import Floats, Ints
-
-_Z_95 = NormalDist().inv_cdf(0.975)
+from ml4t_assets.evaluation.cosine import cosine_waves, critical_value, degrees_of_freedom, two_sided_p
 
 
 @dataclass(frozen=True)
 class MeanEstimate:
-    """The mean of `n` values, with its HAC error, two-sided p-value and 95% interval."""
+    """The mean of `n` values.
+
+    Attributes:
+        se, t: Newey and West's, as the literature reports them. For a slow signal that t is too large.
+        p, low, high: the two-sided p-value and 95% interval of the cosine estimator, which is not.
+    """
 
     mean: float
     se: float
@@ -51,29 +54,35 @@ def window_sums(values: Floats, steps: Ints, window: int) -> Floats:
     return running[window:] - running[:-window]
 
 
-def hac_mean(values: Floats, steps: Ints, horizon: int, lags: int | None = None) -> MeanEstimate:
-    """The mean of the values that are not NaN, and its error.
+def hac_mean(values: Floats, steps: Ints, horizon: int) -> MeanEstimate:
+    """The mean of the values that are not NaN, with its t, p-value and interval.
 
-    The error is undefined where the values do not vary, or lie so close together that all their labels
-    overlap: they are then one observation.
+    Those are undefined where the values do not vary, or lie so close together that they are hardly more
+    than one observation.
 
     Args:
+        values: (dates,) such as daily ICs, or their differences.
         steps: each value's position on the full decision calendar, distinct and ascending.
         horizon: the label's length in steps of that calendar.
-        lags: `hac_lags` unless given.
+
+    Example:
+        >>> found = hac_mean(np.random.default_rng(0).normal(0.03, 0.1, 500), np.arange(500), horizon=5)
+        >>> print(f"{found.mean:.3f} ({found.low:.3f} to {found.high:.3f})")
+        0.027 (0.018 to 0.036)
     """
     defined = ~np.isnan(values)
     values, steps = values[defined].astype(np.float64, copy=False), steps[defined]
     n = len(values)
     mean = float(values.mean()) if n else math.nan
-    se = math.nan
+    se = p = margin = math.nan
     if n and steps[-1] - steps[0] >= horizon and varies(values):
-        lags = hac_lags(n, horizon) if lags is None else lags
-        se = math.sqrt(long_run_covariance((values - mean)[:, None], steps, lags)[0, 0] / n)
-    t = mean / se
-    return MeanEstimate(
-        mean, se, t, math.erfc(abs(t) / math.sqrt(2)), mean - _Z_95 * se, mean + _Z_95 * se, n
-    )
+        centred = values - mean
+        se = math.sqrt(long_run_covariance(centred[:, None], steps, hac_lags(n, horizon))[0, 0] / n)
+        freedom = degrees_of_freedom(steps, horizon)
+        error = math.sqrt(np.square(cosine_waves(centred, freedom)).mean()) if freedom else 0.0
+        if error > 1e-9 * se:
+            p, margin = two_sided_p(mean / error, freedom), critical_value(freedom) * error
+    return MeanEstimate(mean, se, mean / se, p, mean - margin, mean + margin, n)
 
 
 def varies(values: Floats) -> bool:

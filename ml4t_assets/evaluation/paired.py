@@ -12,7 +12,7 @@ from ml4t_assets.evaluation.ic import RankedLabel
 
 @dataclass(frozen=True)
 class Comparison:
-    """Mean daily ICs on the `n_days` dates where both exist, and a − b with its 95% HAC interval."""
+    """Mean daily ICs on the `n_days` dates where both exist, and a − b with its 95% interval."""
 
     mean_a: float
     mean_b: float

@@ -17,7 +17,7 @@ class FeatureIc:
     """One feature against the label.
 
     Attributes:
-        ic, t, p: the mean daily IC, with its HAC t and two-sided p-value.
+        ic, t, p, low, high: the mean daily IC, with its HAC t, two-sided p-value and 95% interval.
         q: `p` adjusted for all the features screened; `significant` if it is at most 5%.
         decay: the mean daily IC against each of the other labels.
     """
@@ -26,6 +26,8 @@ class FeatureIc:
     ic: float
     t: float
     p: float
+    low: float
+    high: float
     q: float
     significant: bool
     n_days: int
@@ -60,7 +62,7 @@ def screen_features(
         decays.append({length: mean_ic(ranked, values).mean for length, ranked in others.items()})
     adjusted = benjamini_hochberg(np.array([estimate.p for estimate in estimates])).tolist()
     return [
-        FeatureIc(name, ic.mean, ic.t, ic.p, q, q <= FALSE_DISCOVERY_RATE, ic.n, decay)
+        FeatureIc(name, ic.mean, ic.t, ic.p, ic.low, ic.high, q, q <= FALSE_DISCOVERY_RATE, ic.n, decay)
         for name, ic, q, decay in zip(names, estimates, adjusted, decays, strict=True)
     ]
 

@@ -14,7 +14,7 @@ class IcSummary:
     """Figures over dates, which support inference, and over folds, which only describe.
 
     Attributes:
-        ic_low, ic_high: the 95% HAC interval of `ic_daily_mean`.
+        ic_low, ic_high: the 95% interval of `ic_daily_mean`.
         ic_n_undefined: dates that the label offers and the scores leave without an IC.
         pct_positive: the share, from 0 to 1, of the folds with an IC whose IC is above 0.
         fold_ic: the mean daily IC of each of `folds`; NaN for a fold without one.

@@ -3,6 +3,7 @@ import pytest
 import statsmodels.api as sm
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.fft import dct
 
 from ml4t_assets.evaluation.attribution import attribute
 from ml4t_assets.evaluation.hac import hac_lags, hac_mean, long_run_covariance
@@ -22,8 +23,29 @@ def test_mean_agrees_with_statsmodels():
     values = np.convolve(np.random.default_rng(0).normal(0.1, 1, 300), np.ones(10), "valid")
     ours = hac_mean(values, np.arange(len(values)) + 17, horizon=10)
     fit = sm.OLS(values, np.ones(len(values))).fit(cov_type="HAC", cov_kwds={"maxlags": 9})
-    expected = [fit.params[0], fit.bse[0], fit.tvalues[0], fit.pvalues[0], *fit.conf_int()[0]]
-    assert [ours.mean, ours.se, ours.t, ours.p, ours.low, ours.high] == pytest.approx(expected)
+    assert [ours.mean, ours.se, ours.t] == pytest.approx([fit.params[0], fit.bse[0], fit.tvalues[0]])
+
+
+def test_the_interval_is_a_regression_on_the_slowest_cosines():
+    values = np.convolve(np.random.default_rng(1).normal(0.1, 1, 309), np.ones(10), "valid")
+    ours = hac_mean(values, np.arange(300), horizon=10)
+    # The mean is the first coefficient of the orthonormal transform, and the next 12 are its residuals.
+    fit = sm.OLS(dct(values, norm="ortho")[:13], np.sqrt(300) * np.eye(13)[0]).fit()
+    assert [ours.p, ours.low, ours.high] == pytest.approx([fit.pvalues[0], *fit.conf_int()[0]])
+
+
+def test_dates_a_label_apart_do_not_overlap():
+    values = np.random.default_rng(2).normal(size=120)
+    monthly, plain = hac_mean(values, 21 * np.arange(120), 21), hac_mean(values, np.arange(120), 1)
+    assert (monthly.low, monthly.p) == (plain.low, plain.p)
+
+
+def test_the_interval_of_a_signal_that_never_changes_holds_its_level():
+    running = np.random.default_rng(3).normal(size=(2000, 521)).cumsum(axis=1)
+    found = [hac_mean(row, np.arange(500), 21) for row in running[:, 21:] - running[:, :-21]]
+    assert np.mean([abs(each.t) > 1.96 for each in found]) > 0.1
+    assert 0.035 <= np.mean([not each.low <= 0 <= each.high for each in found]) <= 0.065
+    assert all((each.p < 0.05) == (not each.low <= 0 <= each.high) for each in found)
 
 
 @given(st.sets(st.integers(0, 60), min_size=1), st.integers(0, 70))
