@@ -1,0 +1,1 @@
+"""Expected return less risk less costs, within limits."""

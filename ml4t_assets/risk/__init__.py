@@ -1,0 +1,1 @@
+"""A point-in-time factor model of risk, and what is measured with it."""
