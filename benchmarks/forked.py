@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from ml4t_assets import Study
-from ml4t_assets.pipeline.history import published
-from ml4t_assets.pipeline.registry import TABLES, VIEWS, registry_of
-from ml4t_assets.pipeline.upkeep import verify
+from ml4t_assets.engine.history import published
 from ml4t_assets.progress import Progress
+from ml4t_assets.run.maintenance import verify
+from ml4t_assets.run.registry import TABLES, VIEWS, registry_of
 from ml4t_resources.digests import digest
 from ml4t_resources.workspace import Workspace
 

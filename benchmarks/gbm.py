@@ -11,8 +11,8 @@ from benchmarks.case import Case, Size
 from benchmarks.fold import Fold, Presets, forecasts_agree, presets
 from ml4t_assets.arrays import Floats
 from ml4t_assets.models.contract import Labels, Runtime
-from ml4t_assets.models.gbm import Gbm
 from ml4t_assets.models.tabular_kinds import GbmSettings
+from ml4t_assets.models.trees.gbm import Gbm
 from ml4t_assets.parallel import cores
 
 SHAPES = {"tiny": (50, 40, 12), "small": (1260, 100, 70), "large": (2520, 250, 70)}

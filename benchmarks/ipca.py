@@ -10,7 +10,7 @@ from ml4t.models import CrossSectionBatch, IPCAConfig, IPCAModel
 from benchmarks.case import Case, Size
 from benchmarks.fold import Fold, forecasts_agree, presets
 from ml4t_assets.arrays import Floats
-from ml4t_assets.models.preparation import rank_within_date
+from ml4t_assets.models.preprocessing.preparation import rank_within_date
 
 SHAPES = {"tiny": (60, 200, 12), "small": (1260, 100, 40), "large": (2520, 500, 70)}
 FACTORS, TOLERANCE = 5, 1e-6

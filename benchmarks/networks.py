@@ -19,8 +19,8 @@ from benchmarks.case import Case, Size
 from ml4t_assets.arrays import Floats
 from ml4t_assets.models.catalog import KINDS
 from ml4t_assets.models.contract import Labels, Rows, Runtime
-from ml4t_assets.models.preparation import rank_within_date
-from ml4t_assets.models.standardiser import Standardiser
+from ml4t_assets.models.preprocessing.preparation import rank_within_date
+from ml4t_assets.models.preprocessing.standardiser import Standardiser
 
 Forecaster = Callable[[], Floats]
 

@@ -7,7 +7,7 @@ from importlib import import_module
 from numba.core.registry import cpu_target
 
 import ml4t_assets
-from ml4t_assets.study.code_version import code_version
+from ml4t_assets.engine.code_version import code_version
 
 _UNUSED = ("networks", "__main__", "cli")
 for _module in pkgutil.walk_packages(ml4t_assets.__path__, "ml4t_assets."):

@@ -21,7 +21,7 @@ import polars as pl
 import yaml
 
 from ml4t_assets import Study
-from ml4t_assets.graph.run import Run
+from ml4t_assets.run.run import Run
 
 NAMES, BARS, HOLDOUT, FEATURES = 30, 1260, 252, 6
 # The next day's return for one sd of the first feature, beside 2% of noise.

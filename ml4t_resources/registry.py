@@ -85,7 +85,7 @@ class Registry:
         """Rebuild the file, unless it is up to date."""
         if not force and self._is_fresh():
             return
-        root, present = self.workspace.root, self.workspace.store.presence.shared()
+        root, present = self.workspace.root, self.workspace.store.lock.shared()
         with writing_to(root), present, locked(root / "locks" / "registry", brief=True):
             if force or not self._is_fresh():
                 with replacing(root / FILE) as partial, closing(self._connect()) as connection:

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from ml4t_resources.digests import HASH_LENGTH, bytes_digest, digest, file_digest
 from ml4t_resources.errors import DamagedError, writing_to
 from ml4t_resources.files import PARTIAL, locked
-from ml4t_resources.presence import Presence
+from ml4t_resources.workspace_lock import WorkspaceLock
 
 MANIFEST = "manifest.json"
 _PLAIN_NAME = re.compile(r"\w[\w.]*", re.ASCII)
@@ -47,7 +47,7 @@ class Contents:
 
 
 @dataclass(frozen=True)
-class Artifact:
+class StoredArtifact:
     """A stored artifact."""
 
     ref: Ref
@@ -66,9 +66,9 @@ class ArtifactStore:
 
     def __init__(self, root: Path, on_damage: Callable[[Ref, str], None] = lambda ref, fault: None) -> None:
         self.root = root
-        self.presence = Presence(root)
+        self.lock = WorkspaceLock(root)
         self._on_damage = on_damage
-        self._whole: dict[Ref, Artifact] = {}
+        self._whole: dict[Ref, StoredArtifact] = {}
         self._reported: set[Ref] = set()
 
     def folder(self, ref: Ref) -> Path:
@@ -83,7 +83,7 @@ class ArtifactStore:
             if _HASH.fullmatch(folder.name) and _PLAIN_NAME.fullmatch(folder.parent.name):
                 yield Ref(folder.parent.name, folder.name)
 
-    def manifest(self, ref: Ref) -> Artifact:
+    def manifest(self, ref: Ref) -> StoredArtifact:
         """An artifact as its manifest describes it. The manifest is checked; the other files are not."""
         folder = self.folder(ref)
         try:
@@ -92,13 +92,13 @@ class ArtifactStore:
             if sealed["digest"] != _seal(body) or body["ref"] != list(ref):
                 raise DamagedError("its manifest was altered")
             parts = tuple(Ref(*part) for part in body["parts"])
-            return Artifact(ref, folder, dict(body["facts"]), parts, dict(body["files"]))
+            return StoredArtifact(ref, folder, dict(body["facts"]), parts, dict(body["files"]))
         except (FileNotFoundError, NotADirectoryError):
             raise DamagedError("it has no manifest" if folder.exists() else "it is missing") from None
         except (ValueError, KeyError, TypeError):
             raise DamagedError("its manifest cannot be read") from None
 
-    def inspect(self, ref: Ref) -> Artifact:
+    def inspect(self, ref: Ref) -> StoredArtifact:
         """Check an artifact's own files against its manifest. `DamagedError` says what is wrong."""
         artifact = self.manifest(ref)
         for name, expected in artifact.files.items():
@@ -108,7 +108,7 @@ class ArtifactStore:
                 raise DamagedError(f"{name} was truncated or altered")
         return artifact
 
-    def find(self, ref: Ref, *, expected: bool = False) -> Artifact | None:
+    def find(self, ref: Ref, *, expected: bool = False) -> StoredArtifact | None:
         """The artifact, if it and its parts are whole. If it is `expected`, its absence counts as damage."""
         if ref in self._whole:
             return self._whole[ref]
@@ -126,7 +126,7 @@ class ArtifactStore:
         self._whole[ref] = artifact
         return artifact
 
-    def ensure(self, ref: Ref, build: Callable[[Path], Contents]) -> Artifact:
+    def ensure(self, ref: Ref, build: Callable[[Path], Contents]) -> StoredArtifact:
         """The artifact, built first if need be. Of several processes that need it, one builds it."""
         if artifact := self.find(ref):
             return artifact
@@ -136,10 +136,10 @@ class ArtifactStore:
     @contextmanager
     def claim(self, work: str, on_wait: Callable[[], None] = lambda: None) -> Iterator[None]:
         """Be the only one to do the work of this name."""
-        with self.presence.shared(), locked(self.root / "locks" / "work" / digest(work), on_wait):
+        with self.lock.shared(), locked(self.root / "locks" / "work" / digest(work), on_wait):
             yield
 
-    def write(self, ref: Ref, build: Callable[[Path], Contents], *, replace: bool = False) -> Artifact:
+    def write(self, ref: Ref, build: Callable[[Path], Contents], *, replace: bool = False) -> StoredArtifact:
         """Have `build` fill an empty folder, then publish that folder in one step.
 
         A whole artifact of that name stays as it is, unless it is to be replaced.
@@ -179,7 +179,7 @@ class ArtifactStore:
     @contextmanager
     def _staged(self) -> Iterator[Path]:
         path = self.root / "staging" / f"{os.getpid()}-{uuid.uuid4().hex}"
-        with writing_to(self.root), self.presence.shared():
+        with writing_to(self.root), self.lock.shared():
             path.parent.mkdir(exist_ok=True)
             try:
                 yield path

@@ -37,7 +37,7 @@ class Workspace:
         """Mark the folder as a workspace, before anything else is stored in it."""
         if self.exists():
             return
-        with writing_to(self.root), self.store.presence.shared(), locked(self.root / "locks" / "marker"):
+        with writing_to(self.root), self.store.lock.shared(), locked(self.root / "locks" / "marker"):
             if not self.exists():
                 with replacing(self.root / MARKER) as partial:
                     partial.write_text(json.dumps({"format": FORMAT}) + "\n")
@@ -45,7 +45,7 @@ class Workspace:
     @contextmanager
     def in_use(self) -> Iterator[None]:
         """Keep `gc` and `verify` from deleting anything. Whoever comes first clears what a crash left."""
-        present = self.store.presence.shared(self.store.tidy) if self.exists() else nullcontext()
+        present = self.store.lock.shared(self.store.tidy) if self.exists() else nullcontext()
         with writing_to(self.root), present:
             yield
 

@@ -10,12 +10,12 @@ from pathlib import Path
 import polars as pl
 
 from benchmarks.case import DATA
-from benchmarks.results import OUT, Results, Row, memory, seconds, table
+from benchmarks.results import OUT, ResolvedStudy, Row, memory, seconds, table
 from benchmarks.versus_qlib.judge import Judge
 from benchmarks.versus_qlib.sides import OurSide, Outcome, QlibSide
 from ml4t_assets.market.bars import Market
 from ml4t_assets.market.reading import load_prices
-from ml4t_assets.pipeline.tables import content_hash
+from ml4t_assets.stages.data.sources import content_hash
 
 PUBLISHED, TUNED, EQUAL = "Qlib, published", "Qlib, tuned", "Ours, equal work"
 DEFAULTS, REFITTED = "Ours, defaults", "Ours, defaults, refitted"
@@ -36,7 +36,7 @@ def main() -> None:
         parser.error(
             f"there is no {missing[0]}. Name a price file, or set ML4T_DATA to the folder that has it."
         )
-    results = Results(options.out, "qlib", render)
+    results = ResolvedStudy(options.out, "qlib", render)
     for path in options.prices:
         group, rows = head_to_head(path.resolve(), options)
         results.forget(group)

@@ -19,7 +19,7 @@ from benchmarks.versus_qlib.store import instrument, write_store
 from benchmarks.versus_qlib.terms import COST_BPS, PUBLISHED, TEST, TOP_K, TRAIN, VALIDATION
 from ml4t_assets import Study
 from ml4t_assets.arrays import Floats
-from ml4t_assets.models.targets import within_date
+from ml4t_assets.models.preprocessing.targets import within_date
 from ml4t_assets.parallel import cores
 
 QLIB_PYTHON = ROOT / ".venv-bench" / "qlib" / "bin" / "python"

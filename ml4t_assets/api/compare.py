@@ -6,8 +6,8 @@ from typing import Any
 
 from ml4t_assets.errors import InputError
 from ml4t_assets.evaluation.paired import Comparison
-from ml4t_assets.pipeline.comparison import Comparer
-from ml4t_assets.pipeline.predictions import PredictionSet
+from ml4t_assets.stages.forecast.comparison import Comparer
+from ml4t_assets.stages.forecast.prediction_sets import PredictionSet
 from ml4t_assets.study.workspace_path import workspace_path
 from ml4t_resources.store import Ref
 from ml4t_resources.workspace import Workspace

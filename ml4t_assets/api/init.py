@@ -9,15 +9,15 @@ from typing import Any
 import polars as pl
 
 from ml4t_assets.api.prices import extent
+from ml4t_assets.engine.artifact import RunContext
 from ml4t_assets.errors import InputError
 from ml4t_assets.features.catalog import FamilyChoice, default_families, plan_features
 from ml4t_assets.market.calendar import bars_per_year
 from ml4t_assets.market.reading import Layout, load_members, load_prices
 from ml4t_assets.market.reading.sources import bare_name
-from ml4t_assets.pipeline.product import Bench
-from ml4t_assets.pipeline.research import Research
-from ml4t_assets.pipeline.survey import Outline
 from ml4t_assets.progress import Progress
+from ml4t_assets.run.research import Research
+from ml4t_assets.stages.data.plan import StudyPlan
 from ml4t_assets.study.definition import define
 from ml4t_assets.study.json_schema import schema_text
 from ml4t_assets.study.shipped import shipped_studies
@@ -42,7 +42,7 @@ def init_study(
     layout: Layout = Layout(),  # noqa: B008
     force: bool = False,
     progress: Progress = Progress(),  # noqa: B008
-) -> Outline:
+) -> StudyPlan:
     """Write a study that is known to fit the prices, with the editors' schema beside it, and give its shape."""
     out = out.expanduser()
     _check_target(out, force)
@@ -57,15 +57,15 @@ def init_study(
         "universe": {"members": str(_absolute(members)) if members else None},
         "features": _families(table),
     }
-    spec, outline = _first_that_fits(document, table, progress)
-    for finding in outline.findings:
+    spec, plan = _first_that_fits(document, table, progress)
+    for finding in plan.findings:
         progress.note(finding.message)
     file = _relative(prices, folder)
     text = study_text(
         schema=SCHEMA_FILE,
         spec=spec,
-        outline=outline,
-        folds=outline.fold_settings,
+        plan=plan,
+        folds=plan.fold_settings,
         extent=extent(table),
         prices={"file": file, **settings} if settings else file,
         members=members and _relative(members, folder),
@@ -73,7 +73,7 @@ def init_study(
     for path, content in ((out, text), (folder / SCHEMA_FILE, schema_text())):
         with replacing(path) as partial:
             partial.write_text(content, encoding="utf-8")
-    return outline
+    return plan
 
 
 def _check_target(out: Path, force: bool) -> None:
@@ -93,14 +93,14 @@ def _check_members(members: str | Path, prices: pl.DataFrame) -> None:
 
 def _first_that_fits(
     document: dict[str, Any], table: pl.DataFrame, progress: Progress
-) -> tuple[StudySpec, Outline]:
+) -> tuple[StudySpec, StudyPlan]:
     """Plan each shape as a run would. If not even the last fits, its error says what the data lacks."""
     with tempfile.TemporaryDirectory() as empty:
-        bench = Bench.open(Path(empty), progress)
+        context = RunContext.open(Path(empty), progress)
         for shape in _shapes(table):
             spec = validate(StudySpec, document | shape, "ml4t init")
             try:
-                return spec, Research(define(spec, Path(empty), "ml4t init"), bench).outline
+                return spec, Research(define(spec, Path(empty), "ml4t init"), context).plan
             except InputError as error:
                 fault = error
     raise InputError(f"No study fits these prices ({extent(table)}). {fault}")

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from ml4t_assets.engine.asset import PHASES, Phase
 from ml4t_assets.errors import FitError, InputError
-from ml4t_assets.graph.node import PHASES, Phase
-from ml4t_assets.graph.run import Run
-from ml4t_assets.pipeline.fits import fits_behind
-from ml4t_assets.pipeline.holdout import HoldoutTest
-from ml4t_assets.pipeline.predictions import PredictionSet
-from ml4t_assets.pipeline.results import Results
+from ml4t_assets.run.resolved import ResolvedStudy
+from ml4t_assets.run.run import Run
+from ml4t_assets.stages.forecast.fits import fits_behind
+from ml4t_assets.stages.forecast.prediction_sets import PredictionSet
+from ml4t_assets.stages.strategy.holdout import HoldoutTest
 from ml4t_assets.study.spec import plain_name
 
 
@@ -42,7 +42,7 @@ class RunResult:
 
 
 def run_study(
-    results: Results, until: Phase, population: str | None, supersedes: str | None, started: float
+    results: ResolvedStudy, until: Phase, population: str | None, supersedes: str | None, started: float
 ) -> RunResult:
     """Materialize whatever is stale. If nothing is, Dagster is not even imported."""
     _check_options(results, until, population, supersedes)
@@ -59,7 +59,9 @@ def run_study(
         return _summarise(run, until, started)
 
 
-def _check_options(results: Results, until: Phase, population: str | None, supersedes: str | None) -> None:
+def _check_options(
+    results: ResolvedStudy, until: Phase, population: str | None, supersedes: str | None
+) -> None:
     if until not in PHASES:
         raise InputError(f"until must be one of {', '.join(PHASES)}, not '{until}'.")
     if supersedes and not population:
@@ -83,8 +85,8 @@ def _summarise(run: Run, until: Phase, started: float) -> RunResult:
     report, assessment = (run.current(key) if whole else None for key in ("report", "assessment"))
     return RunResult(
         study=run.study.name,
-        fits_run=len(fits & run.bench.built),
-        fits_reused=len(fits - run.bench.built),
+        fits_run=len(fits & run.context.built),
+        fits_reused=len(fits - run.context.built),
         prediction_sets=n_sets,
         backtests=sum(len(sweep.rows) for sweep in sweeps),
         selected=results.chosen.hash if whole and results.chosen else None,
@@ -92,12 +94,12 @@ def _summarise(run: Run, until: Phase, started: float) -> RunResult:
         best_ic=_best_ic(results),
         strategy=_strategy(results) if whole else None,
         verdict=assessment.read().facts["summary"].get("verdict") if assessment else None,
-        findings=[finding.message for finding in results.outline.findings],
+        findings=[finding.message for finding in results.plan.findings],
         seconds=time.monotonic() - started,
     )
 
 
-def _best_ic(results: Results) -> list[dict[str, Any]]:
+def _best_ic(results: ResolvedStudy) -> list[dict[str, Any]]:
     rows = []
     for label in results.spec.labels:
         for group in results.study.groups():
@@ -113,7 +115,7 @@ def _best_ic(results: Results) -> list[dict[str, Any]]:
     return rows
 
 
-def _strategy(results: Results) -> dict[str, Any] | None:
+def _strategy(results: ResolvedStudy) -> dict[str, Any] | None:
     if (chosen := results.chosen) is None:
         return None
     assert chosen.predictions

@@ -10,16 +10,16 @@ import numpy as np
 import polars as pl
 
 from ml4t_assets.backtest.orders import Account, Order
+from ml4t_assets.engine.artifact import RunContext
+from ml4t_assets.engine.history import last_run
 from ml4t_assets.errors import InputError
 from ml4t_assets.folds import HoldoutSettings
+from ml4t_assets.live import Scorer
+from ml4t_assets.live.weights import Advice
 from ml4t_assets.market.reading import Layout, Source, load_prices
 from ml4t_assets.market.reading.holdings import load_holdings
-from ml4t_assets.pipeline.history import last_run
-from ml4t_assets.pipeline.live import Scorer
-from ml4t_assets.pipeline.live.weights import Advice
-from ml4t_assets.pipeline.product import Bench
-from ml4t_assets.pipeline.results import Results
-from ml4t_assets.pipeline.tables import Source as DataSource
+from ml4t_assets.run.resolved import ResolvedStudy
+from ml4t_assets.stages.data.sources import Source as DataSource
 from ml4t_resources.errors import DamagedError
 from ml4t_resources.gpu import Gpu
 from ml4t_resources.store import Ref
@@ -85,16 +85,16 @@ def score_study(
             "--holdings and --capital: each weight is the premium to sell, as a share of the account."
         )
     day, held = _date_of(as_of), _read_holdings(holdings, layout or Layout())
-    bench = Bench.open(study.workspace, study.progress)
-    with bench.workspace.in_use():
+    context = RunContext.open(study.workspace, study.progress)
+    with context.workspace.in_use():
         return _score(
-            study, Results(study.definition, bench), day, held, capital, rebalance_now or held is None
+            study, ResolvedStudy(study.definition, context), day, held, capital, rebalance_now or held is None
         )
 
 
 def _score(
     study: "Study",
-    results: Results,
+    results: ResolvedStudy,
     day: date | None,
     held: pl.DataFrame | None,
     capital: float | None,
@@ -127,7 +127,7 @@ def _score(
         model=weights.refits.selected.title,
         label=weights.refits.selected.training.label,
         strategy=chosen.strategy.describe(),
-        **dict(chosen.desk.execution),
+        **dict(chosen.setup.execution),
         fits_run=fits_run + len(weights.refits.fitted),
         hash=weights.hash,
         file=scorer.file(bar),
@@ -162,7 +162,7 @@ def _last_prices(source: DataSource, day: date) -> dict[str, float]:
     return dict(last.collect().iter_rows())
 
 
-def _trades(account: Account, advice: Advice, results: Results, now: bool) -> list[Order]:
+def _trades(account: Account, advice: Advice, results: ResolvedStudy, now: bool) -> list[Order]:
     if not (advice.rebalance or now):
         return account.close({*advice.exits, *advice.closed})
     # An exit overrides a rebalance that would keep the position. With no lag, both have been filled already.
@@ -175,9 +175,9 @@ def _trades(account: Account, advice: Advice, results: Results, now: bool) -> li
     return account.rebalance(weights, results.spec.backtest)
 
 
-def _new_findings(results: Results) -> list[str]:
+def _new_findings(results: ResolvedStudy) -> list[str]:
     """What is found in the data now that was not when the study last saw it."""
-    workspace, known = results.bench.workspace, set()
+    workspace, known = results.context.workspace, set()
     for ref in (last_run(workspace.journal, results.study.name) or {}).get("uses", ()):
         try:
             known |= {
@@ -185,7 +185,7 @@ def _new_findings(results: Results) -> list[str]:
             }
         except DamagedError:
             continue
-    return [finding.message for finding in results.outline.findings if finding.message not in known]
+    return [finding.message for finding in results.plan.findings if finding.message not in known]
 
 
 def _warnings(scorer: Scorer, advice: Advice, asked: date | None) -> Iterator[str]:

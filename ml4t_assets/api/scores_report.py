@@ -6,9 +6,9 @@ from typing import Any
 
 from ml4t_assets.arrays import Dates
 from ml4t_assets.backtest.result import Backtest
+from ml4t_assets.engine.artifact import plain
 from ml4t_assets.evaluation.period import Period, on_days
 from ml4t_assets.market.calendar import bars_per_year
-from ml4t_assets.pipeline.product import plain
 from ml4t_assets.report.page import render
 from ml4t_assets.report.scores import scores_page
 from ml4t_resources.files import replacing

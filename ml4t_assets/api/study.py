@@ -11,14 +11,14 @@ import polars as pl
 
 from ml4t_assets.api.running import RunResult, run_study
 from ml4t_assets.api.score import Score, score_study
-from ml4t_assets.graph.node import Phase
-from ml4t_assets.graph.plan import plan_rows
-from ml4t_assets.graph.run import cluster_at, results_of
+from ml4t_assets.engine.artifact import RunContext
+from ml4t_assets.engine.asset import Phase
 from ml4t_assets.market.reading import Layout, Source
-from ml4t_assets.pipeline.product import Bench
-from ml4t_assets.pipeline.registry import registry_of
-from ml4t_assets.pipeline.results import Results
 from ml4t_assets.progress import Progress
+from ml4t_assets.run.plan import plan_rows
+from ml4t_assets.run.registry import registry_of
+from ml4t_assets.run.resolved import ResolvedStudy
+from ml4t_assets.run.run import cluster_at, results_of
 from ml4t_assets.study.definition import Definition, load_study
 from ml4t_assets.study.preview import preview_of
 from ml4t_assets.study.workspace_path import workspace_path
@@ -63,9 +63,9 @@ class Study:
         """Materialize whatever is stale, through Dagster. The arguments are those of `ml4t run`."""
         started = time.monotonic()
         with cluster_at(cluster, self.progress) as workers:
-            bench = Bench.open(self.workspace, self.progress, force=force_retrain, cluster=workers)
-            with bench.workspace.in_use():
-                return run_study(self._on(bench, preview), until, population, supersedes, started)
+            context = RunContext.open(self.workspace, self.progress, force=force_retrain, cluster=workers)
+            with context.workspace.in_use():
+                return run_study(self._on(context, preview), until, population, supersedes, started)
 
     def plan(self, *, preview: bool = False, cluster: str | None = None) -> pl.DataFrame:
         """What a run would fit and reuse: a row for each label and configuration. Nothing is stored."""
@@ -96,10 +96,10 @@ class Study:
         """Read the workspace's registry."""
         return registry_of(Workspace(self.workspace)).query(query)
 
-    def fitted(self, *, preview: bool = False, cluster: str | None = None) -> Results:
+    def fitted(self, *, preview: bool = False, cluster: str | None = None) -> ResolvedStudy:
         """The study fitted to its data as they are now, after the findings have been reported."""
         with cluster_at(cluster, self.progress) as workers:
-            return self._on(Bench.open(self.workspace, self.progress, cluster=workers), preview)
+            return self._on(RunContext.open(self.workspace, self.progress, cluster=workers), preview)
 
-    def _on(self, bench: Bench, preview: bool) -> Results:
-        return results_of(preview_of(self.definition) if preview else self.definition, bench)
+    def _on(self, context: RunContext, preview: bool) -> ResolvedStudy:
+        return results_of(preview_of(self.definition) if preview else self.definition, context)

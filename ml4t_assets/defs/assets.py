@@ -11,9 +11,9 @@ from dagster._core.definitions.data_version import (
     DATA_VERSION_TAG,
 )
 
+from ml4t_assets.engine.asset import Asset
 from ml4t_assets.errors import Ml4tError
-from ml4t_assets.graph.node import Node
-from ml4t_assets.graph.run import Made, Run
+from ml4t_assets.run.run import Outcome, Run
 from ml4t_assets.study.definition import Definition
 from ml4t_resources.errors import ResourceError
 
@@ -31,15 +31,15 @@ def label_partitions(study: Definition) -> dg.StaticPartitionsDefinition:
     return dg.StaticPartitionsDefinition(study.spec.labels)
 
 
-def assets_of(study: Definition, nodes: Sequence[Node]) -> list[dg.AssetsDefinition]:
+def assets_of(study: Definition, nodes: Sequence[Asset]) -> list[dg.AssetsDefinition]:
     """One subsettable definition for each step."""
-    steps: dict[str, list[Node]] = {}
+    steps: dict[str, list[Asset]] = {}
     for node in nodes:
         steps.setdefault(node.step or node.key, []).append(node)
     return [_step(study, name, step) for name, step in steps.items()]
 
 
-def _step(study: Definition, name: str, nodes: list[Node]) -> dg.AssetsDefinition:
+def _step(study: Definition, name: str, nodes: list[Asset]) -> dg.AssetsDefinition:
     partitions = label_partitions(study) if nodes[0].by_label else None
     specs = [
         dg.AssetSpec(
@@ -73,7 +73,7 @@ def _step(study: Definition, name: str, nodes: list[Node]) -> dg.AssetsDefinitio
     return step
 
 
-def _materialize(context: dg.AssetExecutionContext, study: Definition, nodes: list[Node]) -> Iterator[Any]:
+def _materialize(context: dg.AssetExecutionContext, study: Definition, nodes: list[Asset]) -> Iterator[Any]:
     labels = list(context.partition_keys) if nodes[0].by_label else [""]
     selected = {
         node: key for node in nodes if (key := asset_key(study, node.key)) in context.selected_asset_keys
@@ -105,7 +105,7 @@ def _keys_in_run(context: dg.AssetExecutionContext, study: Definition) -> set[st
     return {"/".join(key.path[1:]) for key in keys if key.path[0] == study.name}
 
 
-def _materializations(key: dg.AssetKey, by_label: Mapping[str, Made]) -> Iterator[Any]:
+def _materializations(key: dg.AssetKey, by_label: Mapping[str, Outcome]) -> Iterator[Any]:
     first, *others = by_label.values()
     metadata = None if others else _metadata(first)
     yield dg.MaterializeResult(asset_key=key, metadata=metadata, data_version=dg.DataVersion(first.hash))
@@ -120,7 +120,7 @@ def _materializations(key: dg.AssetKey, by_label: Mapping[str, Made]) -> Iterato
 
 
 def _check_results(
-    context: dg.AssetExecutionContext, key: dg.AssetKey, by_label: Mapping[str, Made]
+    context: dg.AssetExecutionContext, key: dg.AssetKey, by_label: Mapping[str, Outcome]
 ) -> Iterator[Any]:
     for name in dict.fromkeys(name for made in by_label.values() for name in made.offenders):
         if dg.AssetCheckKey(key, name) in context.selected_asset_check_keys:
@@ -133,7 +133,7 @@ def _check_results(
             yield dg.AssetCheckResult(passed=not found, asset_key=key, check_name=name, metadata=metadata)
 
 
-def _metadata(made: Made) -> dict[str, Any]:
+def _metadata(made: Outcome) -> dict[str, Any]:
     return {"hash": made.hash} | {name: shown(value) for name, value in made.metadata.items()}
 
 

@@ -10,9 +10,9 @@ from dagster._core.events import JobFailureData, RunFailureReason
 from ml4t_assets.defs.assets import asset_key, assets_of
 from ml4t_assets.defs.instance import condemn, is_corrupt, open_instance, process_tag
 from ml4t_assets.defs.resources import GpuResource
+from ml4t_assets.engine.asset import Asset
 from ml4t_assets.errors import Ml4tError
-from ml4t_assets.graph.node import Node
-from ml4t_assets.graph.run import Run
+from ml4t_assets.run.run import Run
 from ml4t_assets.study.definition import Definition
 
 _QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
@@ -28,13 +28,13 @@ class _Begun:
         return self.run
 
 
-def launch(run: Run, stale: Sequence[tuple[Node, str]]) -> None:
+def launch(run: Run, stale: Sequence[tuple[Asset, str]]) -> None:
     """Make the stale assets. The errors are in `run.errors`.
 
     If Dagster cannot keep its history, the work is done without one: what was stored meanwhile is reused.
     """
     try:
-        with open_instance(run.workspace.root, run.bench.progress.note) as instance:
+        with open_instance(run.workspace.root, run.context.progress.note) as instance:
             _execute(run, stale, instance)
     except Exception as error:
         if run.errors:
@@ -42,12 +42,12 @@ def launch(run: Run, stale: Sequence[tuple[Node, str]]) -> None:
         if is_corrupt(error):
             condemn(run.workspace.root)
         cause = next(iter(str(error).splitlines()), type(error).__name__)
-        run.bench.progress.note(f"Dagster cannot record this run, so `ml4t ui` will not show it: {cause}")
+        run.context.progress.note(f"Dagster cannot record this run, so `ml4t ui` will not show it: {cause}")
         with dg.DagsterInstance.ephemeral() as instance:
             _execute(run, stale, instance)
 
 
-def _execute(run: Run, stale: Sequence[tuple[Node, str]], instance: dg.DagsterInstance) -> None:
+def _execute(run: Run, stale: Sequence[tuple[Asset, str]], instance: dg.DagsterInstance) -> None:
     """One Dagster run for each label, since a run must make all of its assets for all of its partitions.
 
     Assets without labels join the first run if labelled ones need them, and otherwise the last.

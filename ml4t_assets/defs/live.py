@@ -14,13 +14,13 @@ from dagster._core.definitions.data_version import (
 
 from ml4t_assets.defs.assets import asset_key, identifier, shown
 from ml4t_assets.defs.launch import launch
+from ml4t_assets.engine.artifact import RunContext
 from ml4t_assets.errors import InputError, Ml4tError
-from ml4t_assets.graph.run import Run
-from ml4t_assets.pipeline.live import Scorer, live_name
-from ml4t_assets.pipeline.live.weights import Weights
-from ml4t_assets.pipeline.product import Bench
-from ml4t_assets.pipeline.results import Results
+from ml4t_assets.live import Scorer, live_name
+from ml4t_assets.live.weights import Weights
 from ml4t_assets.progress import LineProgress
+from ml4t_assets.run.resolved import ResolvedStudy
+from ml4t_assets.run.run import Run
 from ml4t_assets.study.definition import Definition
 from ml4t_assets.study.workspace_path import workspace_path
 from ml4t_resources.errors import ResourceError
@@ -57,16 +57,18 @@ def weights_asset(study: Definition) -> dg.AssetsDefinition:
     def weights(context: dg.AssetExecutionContext):  # type: ignore[no-untyped-def]  # noqa: ANN202
         progress = LineProgress(context.log.info, context.log.warning)
         try:
-            bench = Bench.open(workspace_path(context.resources.workspace.path), progress)
+            bench = RunContext.open(workspace_path(context.resources.workspace.path), progress)
             with bench.workspace.in_use():
-                yield from _materialize(context, Results(study, bench))
+                yield from _materialize(context, ResolvedStudy(study, bench))
         except (Ml4tError, ResourceError) as error:
             raise dg.Failure(str(error), allow_retries=False) from error
 
     return weights
 
 
-def _materialize(context: dg.AssetExecutionContext, results: Results) -> Iterator[dg.AssetMaterialization]:
+def _materialize(
+    context: dg.AssetExecutionContext, results: ResolvedStudy
+) -> Iterator[dg.AssetMaterialization]:
     """Each day is recorded as soon as it is scored, with its own metadata, so that a failure keeps the earlier."""
     study = results.study
     scorer = Scorer(results, context.resources.gpu.guard() if study.has_networks else None)
@@ -86,7 +88,7 @@ def _materialize(context: dg.AssetExecutionContext, results: Results) -> Iterato
         yield dg.AssetMaterialization(weights_key(study), partition=str(day), metadata=metadata, tags=tags)
 
 
-def _run_study(results: Results) -> None:
+def _run_study(results: ResolvedStudy) -> None:
     with Run(results).begun() as run:
         if stale := run.stale():
             launch(run, stale)

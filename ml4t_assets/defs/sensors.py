@@ -8,8 +8,8 @@ import dagster as dg
 
 from ml4t_assets.defs.assets import identifier
 from ml4t_assets.defs.upkeep import Files, Upkeep, is_running, study_job, weights_job
+from ml4t_assets.engine.history import last_run
 from ml4t_assets.errors import Ml4tError
-from ml4t_assets.pipeline.history import last_run
 from ml4t_assets.study.definition import Definition
 from ml4t_assets.study.served import poll_seconds
 from ml4t_assets.study.workspace_path import workspace_path

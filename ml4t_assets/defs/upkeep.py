@@ -13,16 +13,16 @@ from dagster._core.storage.tags import ASSET_PARTITION_RANGE_END_TAG, ASSET_PART
 
 from ml4t_assets.defs.assets import asset_key, identifier
 from ml4t_assets.defs.live import first_partition, weights_key
+from ml4t_assets.engine.artifact import RunContext
+from ml4t_assets.engine.history import last_run
 from ml4t_assets.errors import InputError
-from ml4t_assets.graph.run import Run
+from ml4t_assets.live import Scorer
 from ml4t_assets.market.builtin import PREFIX
 from ml4t_assets.market.reading import source_files
-from ml4t_assets.pipeline.history import last_run
-from ml4t_assets.pipeline.live import Scorer
-from ml4t_assets.pipeline.product import Bench
-from ml4t_assets.pipeline.results import Results
-from ml4t_assets.pipeline.tables import TABLE
 from ml4t_assets.progress import Progress
+from ml4t_assets.run.resolved import ResolvedStudy
+from ml4t_assets.run.run import Run
+from ml4t_assets.stages.data.sources import TABLE
 from ml4t_assets.study.definition import Definition
 from ml4t_assets.study.workspace_path import workspace_path
 from ml4t_resources.digests import digest
@@ -74,14 +74,14 @@ class Upkeep:
 
     def __init__(self, study: Definition, instance: dg.DagsterInstance) -> None:
         self.study, self.instance = study, instance
-        self.results = Results(study, Bench.open(workspace_path(None), Progress()))
+        self.results = ResolvedStudy(study, RunContext.open(workspace_path(None), Progress()))
         self._refuse_lost_rows()
-        with self.results.bench.workspace.in_use():
+        with self.results.context.workspace.in_use():
             self.results.store_data()
 
     def stale_labels(self) -> list[dg.RunRequest]:
         """One run of the assets that are stale or missing, over the labels on which they are."""
-        with self.results.bench.workspace.in_use():
+        with self.results.context.workspace.in_use():
             stale = Run(self.results).stale()
         labels = [label for label in self.study.spec.labels if any(label == each for _, each in stale)]
         keys = list(dict.fromkeys(asset_key(self.study, node.key) for node, _ in stale))
@@ -128,7 +128,7 @@ class Upkeep:
     @cached_property
     def _seen(self) -> pl.DataFrame | None:
         """The dates of the prices that the study was last run or scored on."""
-        workspace = self.results.bench.workspace
+        workspace = self.results.context.workspace
         earlier = last_run(workspace.journal, self.study.name)
         stored = workspace.store.find(Ref("table", earlier["prices"])) if earlier else None
         return pl.read_parquet(stored.folder / TABLE, columns=["timestamp"], glob=False) if stored else None

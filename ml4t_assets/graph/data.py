@@ -5,37 +5,37 @@ from functools import partial
 
 import numpy as np
 
-from ml4t_assets.graph.node import Check, Node
+from ml4t_assets.engine.asset import Asset, Check
+from ml4t_assets.engine.code_version import code_version
 from ml4t_assets.market.calendar import Sample
 from ml4t_assets.panel.rows import training_rows
-from ml4t_assets.pipeline.features import Features
-from ml4t_assets.pipeline.outlines import Folds, Prices
-from ml4t_assets.pipeline.panels import Panel
-from ml4t_assets.pipeline.results import Results
-from ml4t_assets.study.code_version import code_version
+from ml4t_assets.run.resolved import ResolvedStudy
+from ml4t_assets.stages.data.features import Features
+from ml4t_assets.stages.data.panels import Panel
+from ml4t_assets.stages.data.prices import Folds, Prices
 from ml4t_assets.study.definition import Definition
 from ml4t_resources.digests import digest
 
-_Node = partial(Node, stage="data", phase="predictions")
+_Node = partial(Asset, stage="data", phase="predictions")
 
 
 def panel_key(sample: Sample) -> str:
     return "panel" if sample == "daily" else f"{sample}_panel"
 
 
-def data_nodes(study: Definition) -> Iterator[Node]:
+def data_nodes(study: Definition) -> Iterator[Asset]:
     yield _Node(
         "prices",
         description="The study's tables, cut at the start of the holdout. Validation sees nothing else.",
         code=Prices.code(),
-        product=lambda results, _: Prices(results.bench, results.outline),
+        artifact=lambda results, _: Prices(results.context, results.plan),
     )
     plugins = [code.version for code in study.expressions]
     yield _Node(
         "features",
         description="A row for each eligible name and bar, with every feature as known at that close.",
         code=digest([Features.code(), code_version(*study.feature_modules()), plugins]),
-        product=lambda results, _: results.features(results.validation, "daily"),
+        artifact=lambda results, _: results.features(results.validation, "daily"),
         deps=["prices"],
     )
     for sample in study.samples:
@@ -44,7 +44,7 @@ def data_nodes(study: Definition) -> Iterator[Node]:
             panel_key(sample),
             description=f"The features on {bars}, with the label and the dates on which it starts and ends.",
             code=Panel.code(),
-            product=partial(_panel, sample=sample),
+            artifact=partial(_panel, sample=sample),
             deps=["features"],
             by_label=True,
             checks=[Check("unique_keys", "No date and symbol appears twice.", _repeated_keys)],
@@ -56,23 +56,23 @@ def data_nodes(study: Definition) -> Iterator[Node]:
         "folds",
         description="The walk-forward folds: purged training windows, each followed by its validation block.",
         code=Folds.code(),
-        product=_folds,
+        artifact=_folds,
         deps=[panel_key(study.spec.sample)],
         by_label=True,
         checks=[Check("no_fold_reaches_the_holdout", rule, _overreaching_folds)],
     )
 
 
-def _panel(results: Results, label: str, sample: Sample) -> Panel:
+def _panel(results: ResolvedStudy, label: str, sample: Sample) -> Panel:
     return results.panel(results.validation, label, sample)
 
 
-def _folds(results: Results, label: str) -> Folds:
+def _folds(results: ResolvedStudy, label: str) -> Folds:
     sample = results.spec.sample
-    return Folds(results.bench, results.outline.spans[label][sample][:-1], label, sample)
+    return Folds(results.context, results.plan.spans[label][sample][:-1], label, sample)
 
 
-def _repeated_keys(results: Results, panel: Panel) -> list[str]:
+def _repeated_keys(results: ResolvedStudy, panel: Panel) -> list[str]:
     grid = panel.grid
     rows = np.flatnonzero(np.diff(grid.cells()) <= 0)[:10] + 1
     return [
@@ -81,14 +81,14 @@ def _repeated_keys(results: Results, panel: Panel) -> list[str]:
     ]
 
 
-def _overreaching_folds(results: Results, folds: Folds) -> list[str]:
-    panel, outline = _panel(results, folds.label, results.spec.sample), results.outline
-    grid, label, holdout = panel.grid, panel.label, outline.recipe.frozen_from
+def _overreaching_folds(results: ResolvedStudy, folds: Folds) -> list[str]:
+    panel, plan = _panel(results, folds.label, results.spec.sample), results.plan
+    grid, label, holdout = panel.grid, panel.label, plan.choices.frozen_from
     offenders = []
-    for fold in outline.folds:
+    for fold in plan.folds:
         rows = grid.span(fold.first, fold.last)
         scored_until = label.end[rows][np.isfinite(label.value[rows])].max(initial=fold.last)
         trained_until = label.end[training_rows(grid, label, fold)].max(initial=0)
-        if scored_until >= holdout or trained_until + outline.fold_settings.embargo > fold.first:
+        if scored_until >= holdout or trained_until + plan.fold_settings.embargo > fold.first:
             offenders.append(f"fold {fold.number}")
     return offenders

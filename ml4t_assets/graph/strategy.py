@@ -3,17 +3,17 @@
 from collections.abc import Iterator
 from functools import partial
 
+from ml4t_assets.engine.asset import Asset
 from ml4t_assets.graph.models import population_key
-from ml4t_assets.graph.node import Node
-from ml4t_assets.pipeline.backtests import BacktestRun
-from ml4t_assets.pipeline.benchmark import Benchmark
-from ml4t_assets.pipeline.costs import CostSweep
-from ml4t_assets.pipeline.fits import Replay
-from ml4t_assets.pipeline.holdout import HoldoutTest
-from ml4t_assets.pipeline.outlines import HoldoutPrices
-from ml4t_assets.pipeline.results import Results
-from ml4t_assets.pipeline.selection import Candidates, Selection
-from ml4t_assets.pipeline.sweeps import Sweep
+from ml4t_assets.run.resolved import ResolvedStudy
+from ml4t_assets.stages.data.prices import HoldoutPrices
+from ml4t_assets.stages.forecast.fits import Replay
+from ml4t_assets.stages.strategy.backtests import BacktestRun
+from ml4t_assets.stages.strategy.benchmark import Benchmark
+from ml4t_assets.stages.strategy.costs import CostSweep
+from ml4t_assets.stages.strategy.holdout import HoldoutTest
+from ml4t_assets.stages.strategy.selection import Candidates, Selection
+from ml4t_assets.stages.strategy.sweeps import Sweep
 from ml4t_assets.study.definition import Definition
 from ml4t_resources.digests import digest
 
@@ -24,7 +24,7 @@ _SWEEPS = {
 }
 
 
-def strategy_nodes(study: Definition) -> Iterator[Node]:
+def strategy_nodes(study: Definition) -> Iterator[Asset]:
     sweeps = list(_sweep_nodes(study))
     yield from sweeps
     if not study.preview:
@@ -33,7 +33,7 @@ def strategy_nodes(study: Definition) -> Iterator[Node]:
             yield from _holdout_nodes(study)
 
 
-def _sweep_nodes(study: Definition) -> Iterator[Node]:
+def _sweep_nodes(study: Definition) -> Iterator[Asset]:
     backtest = study.spec.backtest
     deps = [population_key(study, *group) for group in study.groups() if group[1] == study.spec.sample]
     for stage, wanted in {
@@ -43,73 +43,75 @@ def _sweep_nodes(study: Definition) -> Iterator[Node]:
     }.items():
         if wanted:
             code, key = digest([Sweep.code(), BacktestRun.code()]), f"{stage}_backtests"
-            product = partial(_sweep, stage=stage)
-            yield Node(key, "strategy", _SWEEPS[stage], code, product, deps, by_label=True, phase="backtests")
+            artifact = partial(_sweep, stage=stage)
+            yield Asset(
+                key, "strategy", _SWEEPS[stage], code, artifact, deps, by_label=True, phase="backtests"
+            )
             deps = [key]
 
 
-def _sweep(results: Results, label: str, stage: str) -> Sweep:
+def _sweep(results: ResolvedStudy, label: str, stage: str) -> Sweep:
     return results.sweeps(label)[stage]
 
 
-def _selection_nodes(sweeps: list[str]) -> Iterator[Node]:
-    yield Node(
+def _selection_nodes(sweeps: list[str]) -> Iterator[Asset]:
+    yield Asset(
         "candidates",
         stage="strategy",
         description="The frozen set of backtests that may be selected: solvent, complete, and not always in cash.",
         code=Candidates.code(),
-        product=lambda results, _: results.candidates,
+        artifact=lambda results, _: results.candidates,
         deps=sweeps,
     )
-    yield Node(
+    yield Asset(
         "selection",
         stage="strategy",
         description="The candidate with the highest net validation Sharpe ratio, on the dates that all share.",
         code=Selection.code(),
-        product=lambda results, _: results.selection,
+        artifact=lambda results, _: results.selection,
         deps=["candidates"],
     )
-    yield Node(
+    yield Asset(
         "benchmark",
         stage="strategy",
         description="Every eligible name in equal weights, on the selected strategy's schedule and costs.",
         code=Benchmark.code(),
-        product=lambda results, _: results.benchmark,
+        artifact=lambda results, _: results.benchmark,
         deps=["selection"],
     )
-    yield Node(
+    yield Asset(
         "cost_backtests",
         stage="strategy",
         description="The selected strategy at each level of cost and of capital, with its break-even.",
         code=CostSweep.code(),
-        product=lambda results, _: results.costs,
+        artifact=lambda results, _: results.costs,
         deps=["selection"],
     )
 
 
-def _holdout_nodes(study: Definition) -> Iterator[Node]:
-    yield Node(
+def _holdout_nodes(study: Definition) -> Iterator[Asset]:
+    yield Asset(
         "holdout_prices",
         stage="holdout",
         description="The study's tables to the end of the holdout. Nothing before selection depends on them.",
         code=HoldoutPrices.code(),
-        product=lambda results, _: HoldoutPrices(results.bench, results.outline, results.spec.sample),
+        artifact=lambda results, _: HoldoutPrices(results.context, results.plan, results.spec.sample),
         phase="predictions",
     )
-    yield Node(
+    yield Asset(
         "holdout_predictions",
         stage="holdout",
         description="The selected checkpoint, refitted on all earlier history and run on the holdout.",
         code=Replay.code(),
-        product=lambda results, _: results.holdout_predictions,
+        artifact=lambda results, _: results.holdout_predictions,
         deps=["selection", "holdout_prices"],
         neural=study.has_networks,
     )
-    yield Node(
+    yield Asset(
         "holdout_backtest",
         stage="holdout",
         description="The selected strategy and the benchmark, traded on the holdout.",
         code=HoldoutTest.code(),
-        product=lambda results, _: results.holdout,
+        artifact=lambda results, _: results.holdout,
         deps=["holdout_predictions"],
     )

@@ -8,7 +8,7 @@ import numpy as np
 from ml4t_assets.arrays import Floats, Ints
 from ml4t_assets.errors import FitError
 from ml4t_assets.models.contract import Labels, Rows
-from ml4t_assets.models.preparation import date_edges
+from ml4t_assets.models.preprocessing.preparation import date_edges
 
 Classes = Literal["binary", "tercile"]
 CLASS_NAMES = {"binary": ("down", "up"), "tercile": ("bottom", "middle", "top")}

@@ -85,17 +85,19 @@ class IpcaSettings(PcaSettings):
 KINDS: dict[str, ModelKind] = {
     "zero": ModelKind("ml4t_assets.models.baselines", "Zero", ModelSettings),
     "train_mean": ModelKind("ml4t_assets.models.baselines", "TrainMean", ModelSettings),
-    "ols": ModelKind("ml4t_assets.models.linear", "Ols", ModelSettings),
-    "ridge": ModelKind("ml4t_assets.models.linear", "Ridge", RidgeSettings),
-    "elastic_net": ModelKind("ml4t_assets.models.linear", "ElasticNet", ElasticNetSettings),
-    "tuned_ridge": ModelKind("ml4t_assets.models.tuned", "TunedRidge", TunedRidgeSettings),
-    "tuned_elastic_net": ModelKind("ml4t_assets.models.tuned", "TunedElasticNet", TunedElasticNetSettings),
-    "tuned_pcr": ModelKind("ml4t_assets.models.tuned", "TunedPcr", TunedPcrSettings),
-    "logistic": ModelKind("ml4t_assets.models.logistic", "Logistic", LogisticSettings),
-    "gbm": ModelKind("ml4t_assets.models.gbm", "Gbm", GbmSettings, seeded=True),
-    "gbm_classifier": ModelKind(
-        "ml4t_assets.models.gbm", "GbmClassifier", GbmClassifierSettings, seeded=True
+    "ols": ModelKind("ml4t_assets.models.linear.least_squares", "Ols", ModelSettings),
+    "ridge": ModelKind("ml4t_assets.models.linear.least_squares", "Ridge", RidgeSettings),
+    "elastic_net": ModelKind("ml4t_assets.models.linear.least_squares", "ElasticNet", ElasticNetSettings),
+    "tuned_ridge": ModelKind("ml4t_assets.models.linear.tuned", "TunedRidge", TunedRidgeSettings),
+    "tuned_elastic_net": ModelKind(
+        "ml4t_assets.models.linear.tuned", "TunedElasticNet", TunedElasticNetSettings
     ),
-    "pca": ModelKind("ml4t_assets.models.pca", "Pca", PcaSettings),
-    "ipca": ModelKind("ml4t_assets.models.ipca", "Ipca", IpcaSettings),
+    "tuned_pcr": ModelKind("ml4t_assets.models.linear.tuned", "TunedPcr", TunedPcrSettings),
+    "logistic": ModelKind("ml4t_assets.models.linear.logistic", "Logistic", LogisticSettings),
+    "gbm": ModelKind("ml4t_assets.models.trees.gbm", "Gbm", GbmSettings, seeded=True),
+    "gbm_classifier": ModelKind(
+        "ml4t_assets.models.trees.gbm", "GbmClassifier", GbmClassifierSettings, seeded=True
+    ),
+    "pca": ModelKind("ml4t_assets.models.latent.pca", "Pca", PcaSettings),
+    "ipca": ModelKind("ml4t_assets.models.latent.ipca", "Ipca", IpcaSettings),
 }

@@ -11,8 +11,8 @@ import numpy as np
 from ml4t_assets.arrays import Floats
 from ml4t_assets.errors import FitError
 from ml4t_assets.models.contract import Labels, Model, Rows, Runtime
-from ml4t_assets.models.preparation import select
-from ml4t_assets.models.standardiser import Standardiser
+from ml4t_assets.models.preprocessing.preparation import select
+from ml4t_assets.models.preprocessing.standardiser import Standardiser
 from ml4t_assets.models.user_probes import refuse_look_ahead
 
 

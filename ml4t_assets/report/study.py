@@ -30,7 +30,7 @@ _SECTIONS: dict[str, Callable[[Data], Iterable[Block]]] = {
 
 
 def study_page(study: Data) -> Page:
-    """`study` is what `ml4t_assets.pipeline.dossier` gathers. A section with nothing to say is left out."""
+    """`study` is what `ml4t_assets.stages.results.report_data` gathers. A section with nothing to say is left out."""
     market = study["data"]
     end = market["holdout"][1] if market["holdout"] and not study["preview"] else market["end"]
     sizes = [

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from ml4t_assets.errors import InputError, suggest
 from ml4t_assets.market.calendar import Sample
 from ml4t_assets.models.kind import ModelKind, ModelSettings
-from ml4t_assets.models.targets import Target
+from ml4t_assets.models.preprocessing.targets import Target
 from ml4t_assets.study.files import DataFile
 from ml4t_assets.study.plugin_files import UserCode
 

@@ -10,8 +10,8 @@ from typing import Any
 
 from ml4t_assets.errors import InputError, MissingDataError, suggest
 from ml4t_assets.features.catalog import FAMILIES, FamilyChoice, default_families, family_module
+from ml4t_assets.instruments.straddles import DATASET_MODULE
 from ml4t_assets.market.calendar import Sample
-from ml4t_assets.options import DATASET_MODULE
 from ml4t_assets.study.configs import Config, Scores, Trained
 from ml4t_assets.study.files import DataFile, FeatureFile
 from ml4t_assets.study.menu import resolve_menu

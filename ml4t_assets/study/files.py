@@ -4,8 +4,8 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field
 
+from ml4t_assets.instruments.straddles.settings import SpreadSweep, StraddleRules, StraddleTerms
 from ml4t_assets.market.reading.settings import Layout
-from ml4t_assets.options.settings import SpreadSweep, StraddleRules, StraddleTerms
 
 
 class DataFile(Layout):

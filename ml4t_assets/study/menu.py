@@ -11,7 +11,7 @@ from ml4t_assets.errors import InputError, suggest
 from ml4t_assets.market.calendar import Sample
 from ml4t_assets.models.catalog import KINDS
 from ml4t_assets.models.kind import ModelKind
-from ml4t_assets.models.targets import Target
+from ml4t_assets.models.preprocessing.targets import Target
 from ml4t_assets.models.user_kinds import USER_KINDS
 from ml4t_assets.settings import Settings
 from ml4t_assets.study.configs import Config, Ensemble, Scores, Trained

@@ -13,10 +13,10 @@ from importlib import invalidate_caches, metadata
 from importlib.util import cache_from_source
 from pathlib import Path
 
+from ml4t_assets.engine.code_version import PACKAGE, imported_names, release, syntax_digest
 from ml4t_assets.errors import InputError, MissingDataError
 from ml4t_assets.plugins import Plugin
-from ml4t_assets.study.code_version import PACKAGE, imported_names, release, syntax_digest
-from ml4t_assets.study.reach import reached_from
+from ml4t_assets.study.plugin_scope import reached_from
 from ml4t_resources.digests import digest
 
 

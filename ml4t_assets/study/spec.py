@@ -16,10 +16,10 @@ from pydantic import (
 from ml4t_assets.backtest.settings import BacktestSettings, Execution
 from ml4t_assets.causal.settings import CausalSettings
 from ml4t_assets.folds import FoldSettings, HoldoutSettings
+from ml4t_assets.instruments.straddles.settings import TO_EXPIRY, straddle_label
 from ml4t_assets.labels.forward_return import horizon_of
 from ml4t_assets.market.calendar import Sample
 from ml4t_assets.market.universe import UniverseRules
-from ml4t_assets.options.settings import TO_EXPIRY, straddle_label
 from ml4t_assets.settings import Settings
 from ml4t_assets.study.files import FileEntry, OptionEntry, PriceEntry
 

@@ -4,15 +4,15 @@ import numpy as np
 import polars as pl
 import pytest
 
+from ml4t_assets.audit.guard import refuse_leaking_plugins
+from ml4t_assets.audit.refitting import one_of_each_kind
+from ml4t_assets.audit.study import audit_study
 from ml4t_assets.errors import InputError
 from ml4t_assets.features.catalog import FAMILIES
 from ml4t_assets.market import universe
 from ml4t_assets.models.catalog import KINDS
-from ml4t_assets.models.linear import Ols
+from ml4t_assets.models.linear.least_squares import Ols
 from ml4t_assets.panel import dataset
-from ml4t_assets.pipeline.audit.guard import refuse_leaking_plugins
-from ml4t_assets.pipeline.audit.refitting import one_of_each_kind
-from ml4t_assets.pipeline.audit.study import audit_study
 from ml4t_assets.study.shipped import presets
 from tests.in_process import invoke
 from tests.markets import random_prices

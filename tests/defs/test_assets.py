@@ -112,8 +112,8 @@ def test_the_checks_can_fail(tmp_path):
         return nodes[key].checks[0].offenders(results, nodes[key].product(results, "fwd_ret_5d"))
 
     assert offenders("folds") == offenders("panel") == []
-    first, second = results.outline.folds
-    results.outline.folds[:] = [replace(first, settled_by=first.first), replace(second, last=second.last + 1)]
+    first, second = results.plan.folds
+    results.plan.folds[:] = [replace(first, settled_by=first.first), replace(second, last=second.last + 1)]
     assert offenders("folds") == ["fold 0", "fold 1"]
     nodes["panel"].product(results, "fwd_ret_5d").grid.symbol[1] = 0
     assert offenders("panel") == ["S000 on 2015-01-02"]

@@ -2,8 +2,8 @@
 
 import polars as pl
 
-from ml4t_assets.graph.run import Run
-from ml4t_assets.pipeline.product import NotMadeError
+from ml4t_assets.engine.artifact import NotMadeError
+from ml4t_assets.run.run import Run
 from tests.markets import random_prices
 from tests.studies import small_study
 

@@ -3,12 +3,12 @@
 import dagster as dg
 import polars as pl
 import pytest
+from ml4t_assets.defs.maintenance import UPKEEP_TAG, abandon_runs
 
 from ml4t_assets.defs.definitions import definitions_of, defs
 from ml4t_assets.defs.instance import open_instance
-from ml4t_assets.defs.upkeep import UPKEEP_TAG, abandon_runs
+from ml4t_assets.engine.history import published
 from ml4t_assets.errors import InputError
-from ml4t_assets.pipeline.history import published
 from ml4t_assets.study.served import load_studies
 from ml4t_resources.workspace import Workspace
 from tests.live.days import DATES, START, ready, until

@@ -10,9 +10,9 @@ from typer.testing import CliRunner
 
 from ml4t_assets.backtest.settings import Strategy
 from ml4t_assets.cli import app
+from ml4t_assets.engine.history import published
 from ml4t_assets.errors import InputError, Ml4tError
-from ml4t_assets.pipeline.history import published
-from ml4t_assets.pipeline.live import Scorer
+from ml4t_assets.live import Scorer
 from tests.live.days import DATES, PRICES, START, export, fits_stored, ready, until
 from tests.markets import random_prices
 from tests.options.markets import quoted_market
@@ -47,7 +47,7 @@ def trading(study, strategy=None, model=None):
     if model:
         config = next(each for each in study.definition.configs if each.name == model)
         training = results.training("fwd_ret_5d", config)
-        chosen = replace(chosen, predictions=training.sets[0], desk=results.desk(training.keys))
+        chosen = replace(chosen, predictions=training.sets[0], desk=results.setup(training.keys))
     results.chosen, results.selection.chosen = chosen, lambda: chosen
     scorer = Scorer(results)
     scorer.score(scorer.start)  # which makes the holdout's fit
@@ -168,7 +168,7 @@ def test_new_days_and_successive_dividends_refit_nothing(tmp_path):
         assert (result.as_of, result.selected, fits_stored(study)) == (DATES[bar], first.selected, fits)
     assert any("rescaled" in note for note in given[START + 2].notes)
     assert all(study.score(as_of=DATES[bar]).hash == result.hash for bar, result in given.items())
-    slots = published(study.fitted().bench.workspace.journal, "small_live")
+    slots = published(study.fitted().context.workspace.journal, "small_live")
     assert len(slots) == 7 and slots["latest"].hash == result.hash
     assert not list(study.workspace.glob("artifacts/holdout/*"))
 

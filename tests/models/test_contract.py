@@ -198,7 +198,7 @@ def test_every_preset_is_valid_and_has_a_name_of_its_own():
 
 @pytest.mark.parametrize(
     ("module", "allowed"),
-    [("catalog", set()), ("tuned", {"numba", "scipy"}), ("logistic", {"numba", "scipy"})],
+    [("catalog", set()), ("linear.tuned", {"numba", "scipy"}), ("linear.logistic", {"numba", "scipy"})],
 )
 def test_the_table_and_the_linear_models_load_no_heavy_library(module, allowed):
     script = f"import sys, ml4t_assets.models.{module}; print(*sys.modules)"

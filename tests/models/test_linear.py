@@ -13,10 +13,10 @@ from sklearn.pipeline import make_pipeline
 from threadpoolctl import threadpool_limits
 
 from ml4t_assets.errors import FitError
-from ml4t_assets.models.active_set import minimise_l1
 from ml4t_assets.models.classes import classes_of
 from ml4t_assets.models.contract import Labels, Runtime
-from ml4t_assets.models.tuned import inner_splits
+from ml4t_assets.models.linear.active_set import minimise_l1
+from ml4t_assets.models.linear.tuned import inner_splits
 from tests.models.panels import Panel, make_panel, mean_ic, no_truth
 from tests.models.presets import PRESETS, family, fit_and_predict
 

@@ -8,8 +8,8 @@ from scipy.stats import rankdata
 from sklearn.impute import SimpleImputer
 
 from ml4t_assets.models.classes import classes_of
-from ml4t_assets.models.preparation import rank_within_date
-from ml4t_assets.models.standardiser import Standardiser
+from ml4t_assets.models.preprocessing.preparation import rank_within_date
+from ml4t_assets.models.preprocessing.standardiser import Standardiser
 from tests.models.panels import make_panel
 
 

@@ -6,12 +6,12 @@ from scipy.stats import norm
 
 from ml4t_assets.backtest.decisions import Decisions
 from ml4t_assets.backtest.settings import Execution
+from ml4t_assets.instruments.straddles.dataset import straddles_on
+from ml4t_assets.instruments.straddles.ledger import StraddleBacktester
+from ml4t_assets.instruments.straddles.settings import StraddleRules, StraddleTerms
 from ml4t_assets.market.bars import Market
 from ml4t_assets.market.reading import load_chains
 from ml4t_assets.market.universe import UniverseRules
-from ml4t_assets.options.dataset import straddles_on
-from ml4t_assets.options.ledger import StraddleBacktester
-from ml4t_assets.options.settings import StraddleRules, StraddleTerms
 from ml4t_assets.panel.dataset import Dataset
 
 

@@ -6,11 +6,11 @@ import pytest
 
 from ml4t_assets.errors import InputError
 from ml4t_assets.features.catalog import FAMILIES, FamilyChoice, plan_features
+from ml4t_assets.instruments.straddles import underlying
+from ml4t_assets.instruments.straddles.features import straddle_features
+from ml4t_assets.instruments.straddles.settings import VolatilityModel
+from ml4t_assets.instruments.straddles.stochastic_vol import filtered_vol, step_sd
 from ml4t_assets.market.bars import Market
-from ml4t_assets.options import underlying
-from ml4t_assets.options.features import straddle_features
-from ml4t_assets.options.settings import VolatilityModel
-from ml4t_assets.options.stochastic_vol import filtered_vol, step_sd
 from tests.options.markets import counts, dataset_of, quoted_market
 from tests.options.reference import quantlib, quantlib_vol
 

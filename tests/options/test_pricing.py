@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from ml4t_assets.options.pricing import Option
+from ml4t_assets.instruments.straddles.pricing import Option
 from tests.options.reference import quantlib, quantlib_vol
 
 

@@ -9,9 +9,9 @@ import pytest
 import yaml
 
 from ml4t_assets import Study
+from ml4t_assets.engine import code_version
 from ml4t_assets.errors import InputError
-from ml4t_assets.options import DATASET_MODULE, LEDGER_MODULE
-from ml4t_assets.study import code_version
+from ml4t_assets.instruments.straddles import DATASET_MODULE, LEDGER_MODULE
 from tests.options.markets import quoted_market
 from tests.studies import small_study
 
@@ -104,7 +104,7 @@ def test_todays_weights_are_those_that_the_holdout_traded(ran):
 
 def names(study):
     results = study.fitted()
-    return next(results.trainings()).hash, results.selection.hash, results.outline.holdout.hashes["options"]
+    return next(results.trainings()).hash, results.selection.hash, results.plan.holdout.hashes["options"]
 
 
 def test_only_what_can_change_a_result_is_in_its_hash(ran, tables, tmp_path):

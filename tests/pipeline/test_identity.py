@@ -145,9 +145,12 @@ def test_edited_code_refits_what_runs_it_and_a_comment_refits_nothing(ran, tmp_p
         plan = ml4t_json(*arguments, cwd=copy, env=os.environ | {"PYTHONPATH": str(copy)})["plan"]
         return {row["config"]: row["why"] for row in plan if not row["cached"]}
 
-    harmless = {"models/gbm.py": '\n# A comment.\n"""A docstring."""\n', "models/networks/lstm.py": "X = 1\n"}
+    harmless = {
+        "models/trees/gbm.py": '\n# A comment.\n"""A docstring."""\n',
+        "models/networks/lstm.py": "X = 1\n",
+    }
     assert stale_after(harmless | {"report/__init__.py": "X = 1\n", "backtest/ledger.py": "X = 1\n"}) == {}
-    assert stale_after({"models/binning.py": "X = 1\n"}) == {"trees": "changed: model code"}
+    assert stale_after({"models/trees/binning.py": "X = 1\n"}) == {"trees": "changed: model code"}
     assert stale_after({"features/windows.py": "X = 1\n"})["ols"] == "changed: feature code"
 
 

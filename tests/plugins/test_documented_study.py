@@ -12,10 +12,10 @@ import pytest
 from sklearn.linear_model import Ridge
 
 from ml4t_assets import Study
+from ml4t_assets.audit.study import audit_study
 from ml4t_assets.folds import Fold
-from ml4t_assets.pipeline.audit.study import audit_study
-from ml4t_assets.pipeline.holdout import carried_forward
-from ml4t_assets.pipeline.training import train
+from ml4t_assets.stages.forecast.trainer import train
+from ml4t_assets.stages.strategy.holdout import carried_forward
 from tests.markets import random_prices
 
 PAGE = (Path(__file__).parents[2] / "docs" / "extending.md").read_text(encoding="utf-8")
@@ -73,7 +73,7 @@ def test_a_date_feature_ranks_only_members(session):
 
 def test_an_estimator_forecasts_as_it_does_outside(session):
     research = session["study"].fitted()
-    data = research.forecasts("fwd_ret_5d", research.study.configs[1], research.outline.folds[0]).data()
+    data = research.forecasts("fwd_ret_5d", research.study.configs[1], research.plan.folds[0]).data()
     train, test = (rows.features[rows.at].astype(np.float64) for rows in (data.train, data.test))
     train, test = (np.where(np.isnan(each), np.nanmedian(train, axis=0), each) for each in (train, test))
     train, test = ((each - train.mean(axis=0)) / train.std(axis=0, ddof=1) for each in (train, test))
@@ -106,14 +106,14 @@ def test_scores_pass_through_and_the_ensemble_is_the_mean_of_z_scores(session):
 
 def test_the_ensemble_and_all_its_members_reach_the_holdout(session):
     research = session["study"].fitted()
-    outline, start = research.outline, research.outline.recipe.frozen_from
+    outline, start = research.plan, research.plan.choices.frozen_from
     trained_on, later = (
         research.panel(view, "fwd_ret_5d", "daily")
-        for view in (research.validation, research.view(outline.holdout))
+        for view in (research.validation, research.snapshot(outline.holdout))
     )
     fold = Fold(0, 0, start - 1, start - 1, start, start + outline.holdout_bars - 1)
     blend = carried_forward(research, research.study.configs[-1], (None,), trained_on, later, fold)
-    assert not train(research.bench, "refit", [blend])
+    assert not train(research.context, "refit", [blend])
     assert blend.values().shape == (1, 10 * outline.holdout_bars) and blend.values().std() > 0.3
 
 

@@ -7,11 +7,11 @@ import pytest
 from scipy import stats
 
 from ml4t_assets.api.compare import compare
+from ml4t_assets.engine.artifact import NotMadeError
 from ml4t_assets.errors import InputError
 from ml4t_assets.evaluation.importance import stability
 from ml4t_assets.evaluation.screen import delayed
-from ml4t_assets.pipeline.analysis import Analysis
-from ml4t_assets.pipeline.product import NotMadeError
+from ml4t_assets.stages.results.analysis import Analysis
 from tests.studies import ml4t_json
 
 
@@ -24,7 +24,7 @@ def hash_of(study, config, label="fwd_ret_5d", checkpoint=None):
 
 def analysis_of(study):
     results = study.fitted()
-    return Analysis(results.bench, results, "fwd_ret_5d")
+    return Analysis(results.context, results, "fwd_ret_5d")
 
 
 @pytest.mark.parametrize("other", ["ols", "ols_friday"])

@@ -5,8 +5,8 @@ import statsmodels.api as sm
 from scipy import stats
 
 from benchmarks.verdicts import assess
-from ml4t_assets.pipeline.assessment import Assessment
-from ml4t_assets.pipeline.backtests import BacktestRun
+from ml4t_assets.stages.results.assessment import Assessment
+from ml4t_assets.stages.strategy.backtests import BacktestRun
 from tests.studies import small_study
 
 
@@ -17,7 +17,7 @@ def net_returns(study, backtest_hash):
 
 def facts_of(study):
     results = study.fitted()
-    return Assessment(results.bench, results).read().facts
+    return Assessment(results.context, results).read().facts
 
 
 def test_the_registry_has_the_deflated_sharpe_of_the_paper(finished):
@@ -80,7 +80,7 @@ def test_the_holding_period_is_the_one_that_the_ledger_keeps(tmp_path, sample, r
     backtest = {"top_k": [3], "rebalance": rebalance}
     results = small_study(tmp_path, sample=sample, backtest=backtest).fitted()
     results.store_data()
-    desk = results.desk(next(results.trainings()).keys)
+    desk = results.setup(next(results.trainings()).keys)
     assert desk.holding_bars == bars == pytest.approx(np.diff(desk.backtester.decisions.bars).mean(), abs=1)
 
 

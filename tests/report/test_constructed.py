@@ -24,7 +24,7 @@ def fold_ic(study):
 
 @pytest.mark.parametrize("name", ["constructed", "constructed_flip"])
 def test_the_folds_are_as_published(name, tmp_path):
-    outline = Study.load(name, workspace=tmp_path).fitted().outline
+    outline = Study.load(name, workspace=tmp_path).fitted().plan
     folds = outline.spans["fwd_ret_5d"]["daily"][:-1]
     assert (len(folds), folds[0].val_start, len(outline.feature_names)) == (16, date(2016, 12, 8), 46)
     assert {fold.purged_rows for fold in folds} == {200}

@@ -10,12 +10,12 @@ from playwright.sync_api import sync_playwright
 
 from ml4t_assets import evaluate
 from ml4t_assets.errors import InputError
-from ml4t_assets.graph.run import Run
-from ml4t_assets.pipeline import report
-from ml4t_assets.pipeline.dossier import Dossier
 from ml4t_assets.report.page import render
 from ml4t_assets.report.study import study_page
 from ml4t_assets.report.wording import number, probability
+from ml4t_assets.run.run import Run
+from ml4t_assets.stages.results import report
+from ml4t_assets.stages.results.report_data import ReportSources
 from tests.markets import random_prices
 from tests.studies import small_study
 
@@ -32,7 +32,7 @@ def words(html):
 
 @pytest.fixture
 def data(finished):
-    return Dossier(finished[0].fitted()).data()
+    return ReportSources(finished[0].fitted()).data()
 
 
 @pytest.fixture

@@ -92,7 +92,7 @@ def test_deleting_waits_for_users_and_lets_newcomers_in_meanwhile(root):
     waiting, order = threading.Event(), []
 
     def delete():
-        with Workspace(root).store.presence.alone(waiting.set):
+        with Workspace(root).store.lock.alone(waiting.set):
             order.append("alone")
 
     with Workspace(root).in_use():

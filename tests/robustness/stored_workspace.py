@@ -9,7 +9,7 @@ import tarfile
 import tempfile
 from pathlib import Path
 
-from ml4t_assets.pipeline.history import published
+from ml4t_assets.engine.history import published
 from ml4t_resources.workspace import FORMAT, Workspace
 from tests.markets import random_prices
 from tests.studies import small_study

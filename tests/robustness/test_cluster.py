@@ -14,8 +14,8 @@ from benchmarks.forked import outcome
 from ml4t_assets.defs.assets import assets_of
 from ml4t_assets.defs.resources import default_resources
 from ml4t_assets.graph import nodes_of
-from ml4t_assets.pipeline import remote
-from ml4t_assets.pipeline.fitting import fit_and_forecast
+from ml4t_assets.stages.forecast import remote
+from ml4t_assets.stages.forecast.worker import fit_and_forecast
 from ml4t_resources import cluster as clusters
 from ml4t_resources.cluster import Batch, Cluster, Job
 from ml4t_resources.errors import UnusableError

@@ -1,9 +1,9 @@
 import duckdb
 
 from benchmarks.forked import finish, start
-from ml4t_assets.pipeline.history import published
-from ml4t_assets.pipeline.upkeep import collect, verify
+from ml4t_assets.engine.history import published
 from ml4t_assets.progress import Progress
+from ml4t_assets.run.maintenance import collect, verify
 from ml4t_resources.workspace import Workspace
 from tests.robustness.trouble import FITS, fitters, load
 

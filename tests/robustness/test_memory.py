@@ -10,9 +10,9 @@ from ml4t_assets.cli import app
 from ml4t_assets.defs.assets import assets_of
 from ml4t_assets.defs.resources import default_resources
 from ml4t_assets.graph import nodes_of
-from ml4t_assets.graph.memory import TooLargeError, fit_bytes, peak
-from ml4t_assets.models import streaming
-from ml4t_assets.pipeline.fitting import fit_and_forecast
+from ml4t_assets.models.preprocessing import streaming
+from ml4t_assets.run.memory import TooLargeError, fit_bytes, peak
+from ml4t_assets.stages.forecast.worker import fit_and_forecast
 from tests.markets import random_prices
 from tests.robustness.trouble import load
 from tests.studies import small_study

@@ -3,8 +3,8 @@ import tarfile
 
 import pytest
 
-from ml4t_assets.pipeline.upkeep import verify
 from ml4t_assets.progress import Progress
+from ml4t_assets.run.maintenance import verify
 from ml4t_resources.workspace import FORMAT
 from tests.robustness.stored_workspace import FOLDER, answer
 from tests.robustness.trouble import load

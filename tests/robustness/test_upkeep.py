@@ -8,9 +8,9 @@ from benchmarks.forked import outcome, stored_fits
 from ml4t_assets import Study
 from ml4t_assets.cli import app
 from ml4t_assets.errors import FitError, InputError
-from ml4t_assets.graph.run import Run
-from ml4t_assets.pipeline.upkeep import collect, verify
 from ml4t_assets.progress import Progress
+from ml4t_assets.run.maintenance import collect, verify
+from ml4t_assets.run.run import Run
 from ml4t_resources.errors import DamagedError
 from ml4t_resources.workspace import Workspace
 from tests.robustness.trouble import FITS, load, order

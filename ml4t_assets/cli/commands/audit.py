@@ -9,14 +9,14 @@ from ml4t_assets.cli.output import cell, print_json
 from ml4t_assets.report.wording import counted
 
 if TYPE_CHECKING:
-    from ml4t_assets.pipeline.audit.result import Audit
+    from ml4t_assets.audit.result import Audit
 
 
 def audit(
     study: StudyName, workspace: WorkspaceDir = None, overrides: Overrides = None, as_json: AsJson = False
 ) -> None:
     """Look for look-ahead in a study's features, scores and models. Nothing is stored."""
-    from ml4t_assets.pipeline.audit.study import audit_study
+    from ml4t_assets.audit.study import audit_study
 
     result = audit_study(open_study(study, workspace, overrides).fitted())
     if as_json:

@@ -17,7 +17,7 @@ def gc(
 ) -> None:
     """List the results that nothing current or named refers to."""
     from ml4t_assets.cli.terminal import terminal_progress
-    from ml4t_assets.pipeline.upkeep import collect
+    from ml4t_assets.run.maintenance import collect
     from ml4t_assets.study.workspace_path import workspace_path
 
     found = collect(workspace_path(workspace), terminal_progress(), delete=delete)

@@ -41,17 +41,13 @@ def init(
     from ml4t_assets.cli.terminal import terminal_progress
 
     layout = layout_from(columns, date_format, decimal, symbol, sheet, adjusted)
-    outline = init_study(
-        prices, out, members=members, layout=layout, force=force, progress=terminal_progress()
-    )
+    plan = init_study(prices, out, members=members, layout=layout, force=force, progress=terminal_progress())
     if as_json:
-        print_json({"study": out, "holdout_start": outline.holdout_start, "findings": outline.findings})
+        print_json({"study": out, "holdout_start": plan.holdout_start, "findings": plan.findings})
         return
-    holdout = (
-        f"a holdout from {outline.holdout_start}" if outline.holdout else "too little history for a holdout"
-    )
+    holdout = f"a holdout from {plan.holdout_start}" if plan.holdout else "too little history for a holdout"
     print(
-        f"Wrote {out}: {outline.n_symbols:,} names, {len(outline.feature_names)} features, "
-        f"{counted(len(outline.folds), 'fold')} and {holdout}.\n"
+        f"Wrote {out}: {plan.n_symbols:,} names, {len(plan.feature_names)} features, "
+        f"{counted(len(plan.folds), 'fold')} and {holdout}.\n"
         f"Read it over, then: ml4t run {shlex.quote(str(out))}"
     )

@@ -22,26 +22,26 @@ def plan(
     as_json: AsJson = False,
 ) -> None:
     """Show what a run would fit and reuse, and why. Nothing is stored."""
-    from ml4t_assets.graph.memory import peak
-    from ml4t_assets.graph.plan import plan_rows
+    from ml4t_assets.run.memory import peak
+    from ml4t_assets.run.plan import plan_rows
     from ml4t_resources.memory import usable_bytes
 
     results = open_study(study, workspace, overrides).fitted(preview=preview, cluster=cluster)
-    rows, outline = plan_rows(results), results.outline
+    rows, plan = plan_rows(results), results.plan
     to_run = sum(row["fits_to_run"] for row in rows)
     need, usable = peak(results), usable_bytes()
     if as_json:
         memory = {"peak_memory_bytes": need.bytes, "available_memory_bytes": usable}
-        findings = [finding.message for finding in outline.findings]
+        findings = [finding.message for finding in plan.findings]
         print_json(
-            {"plan": rows, "fits_to_run": to_run, "features": outline.feature_names, "findings": findings}
+            {"plan": rows, "fits_to_run": to_run, "features": plan.feature_names, "findings": findings}
             | memory
         )
         return
-    holdout = f"{outline.holdout_start} to {outline.holdout.until}" if outline.holdout else "none"
+    holdout = f"{plan.holdout_start} to {plan.holdout.until}" if plan.holdout else "none"
     print(
-        f"{results.study.name}: {outline.n_symbols:,} names from {outline.first_date}, "
-        f"{len(outline.feature_names)} features, {len(outline.folds)} folds. Holdout: {holdout}.\n"
+        f"{results.study.name}: {plan.n_symbols:,} names from {plan.first_date}, "
+        f"{len(plan.feature_names)} features, {len(plan.folds)} folds. Holdout: {holdout}.\n"
     )
     header = ["label", "config", "features", "names", "rows", "checkpoints", "validation", "hash", "state"]
     print_table(

@@ -15,7 +15,7 @@ def sql(
     as_json: AsJson = False,
 ) -> None:
     """Query the registry of results."""
-    from ml4t_assets.pipeline.registry import registry_of
+    from ml4t_assets.run.registry import registry_of
     from ml4t_assets.study.workspace_path import workspace_path
     from ml4t_resources.workspace import Workspace
 

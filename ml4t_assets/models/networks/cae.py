@@ -13,7 +13,7 @@ from ml4t_assets.arrays import Ints
 from ml4t_assets.models.contract import Rows, State
 from ml4t_assets.models.networks.base import BatchedNetwork, Reader, Training
 from ml4t_assets.models.networks.inputs import as_index, ranked_reader
-from ml4t_assets.models.preparation import date_edges
+from ml4t_assets.models.preprocessing.preparation import date_edges
 
 # Directions this much weaker than the strongest, in Z'Z, are float32 rounding between collinear features.
 RANK_TOLERANCE = 1e-10

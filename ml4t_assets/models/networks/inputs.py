@@ -11,8 +11,8 @@ from torch import Tensor
 from ml4t_assets.arrays import Ints
 from ml4t_assets.errors import FitError
 from ml4t_assets.models.contract import Rows
-from ml4t_assets.models.preparation import rank_within_date
-from ml4t_assets.models.standardiser import Standardiser
+from ml4t_assets.models.preprocessing.preparation import rank_within_date
+from ml4t_assets.models.preprocessing.standardiser import Standardiser
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,8 @@ from ml4t_assets.arrays import Floats
 from ml4t_assets.errors import InputError, suggest
 from ml4t_assets.models.contract import Rows, State
 from ml4t_assets.models.networks.inputs import as_index
-from ml4t_assets.models.preparation import date_edges
-from ml4t_assets.models.standardiser import Standardiser
+from ml4t_assets.models.preprocessing.preparation import date_edges
+from ml4t_assets.models.preprocessing.standardiser import Standardiser
 
 
 def fit_macro(rows: Rows, names: tuple[str, ...]) -> State:

@@ -12,7 +12,7 @@ from ml4t_assets.models.contract import Rows, State
 from ml4t_assets.models.networks.base import Reader
 from ml4t_assets.models.networks.inputs import as_index, standardised, symbol_order
 from ml4t_assets.models.networks.tabular import StandardisedNetwork
-from ml4t_assets.models.standardiser import Standardiser
+from ml4t_assets.models.preprocessing.standardiser import Standardiser
 
 
 class Windows:

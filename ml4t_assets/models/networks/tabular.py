@@ -6,7 +6,7 @@ from ml4t_assets.models.contract import Rows, State
 from ml4t_assets.models.networks.base import BatchedNetwork, Reader
 from ml4t_assets.models.networks.inputs import as_index, standardised, symbol_order
 from ml4t_assets.models.networks.loop import Schedule
-from ml4t_assets.models.standardiser import Standardiser
+from ml4t_assets.models.preprocessing.standardiser import Standardiser
 
 
 @dataclass(kw_only=True, eq=False)

@@ -14,7 +14,7 @@ from torch import nn
 from ml4t_assets.models.contract import Runtime
 from ml4t_assets.models.networks import kinds
 from ml4t_assets.models.networks.patchtst import EncoderLayer
-from ml4t_assets.models.standardiser import Standardiser
+from ml4t_assets.models.preprocessing.standardiser import Standardiser
 from tests.models.networks.fitting import forecast, small
 from tests.models.panels import make_panel
 

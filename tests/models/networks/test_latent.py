@@ -7,7 +7,7 @@ from ml4t_assets.errors import InputError
 from ml4t_assets.models.contract import Runtime
 from ml4t_assets.models.networks import sdf
 from ml4t_assets.models.networks.cae import managed_portfolios
-from ml4t_assets.models.preparation import rank_within_date
+from ml4t_assets.models.preprocessing.preparation import rank_within_date
 from tests.models.networks.fitting import forecast, later_ic, small
 from tests.models.panels import Panel, make_panel
 

@@ -1,0 +1,1 @@
+"""What a study trades: shares, or straddles on them."""

@@ -1,0 +1,1 @@
+"""Least squares, penalised regression and logistic regression."""

@@ -1,0 +1,1 @@
+"""Preparing a fold's features and labels for a model."""

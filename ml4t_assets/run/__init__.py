@@ -1,0 +1,1 @@
+"""A study resolved on its data: what is stale, memory, the registry, gc and verify."""

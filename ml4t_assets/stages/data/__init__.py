@@ -1,0 +1,1 @@
+"""Sources, the study's plan, features, panels and folds."""

@@ -1,0 +1,148 @@
+"""A panel: the features with one label, and the rows of it that models are given."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+import polars as pl
+from safetensors.numpy import load_file, save_file
+
+from ml4t_assets.arrays import Floats, Ints
+from ml4t_assets.engine.artifact import Artifact
+from ml4t_assets.folds import Fold
+from ml4t_assets.labels.label import Label
+from ml4t_assets.models.contract import Rows
+from ml4t_assets.panel.grid import Grid
+from ml4t_assets.panel.rows import eligibility_of, owed_rows
+from ml4t_assets.stages.data.features import Features
+from ml4t_assets.stages.data.snapshot import Snapshot
+from ml4t_assets.study.configs import Coverage
+from ml4t_resources.store import Contents, Ref
+
+
+@dataclass(eq=False)
+class Panel(Artifact):
+    """A label's value, start and end on the rows of a feature matrix. `horizon` is in bars."""
+
+    kind: ClassVar[str] = "panel"
+    is_data: ClassVar[bool] = True
+
+    features: Features
+    label_name: str
+    horizon: int
+
+    @property
+    def snapshot(self) -> Snapshot:
+        return self.features.snapshot
+
+    @property
+    def grid(self) -> Grid:
+        return self.features.grid
+
+    def identity(self) -> Any:
+        return [
+            self.features,
+            self.label_name,
+            self.snapshot.study.spec.execution.lag,
+            self.snapshot.choices.fill,
+        ]
+
+    def build(self, folder: Path) -> Contents:
+        label = self.snapshot.dataset.label(self.label_name, self.grid)
+        save_file(vars(label), folder / "label.safetensors")
+        summary = {**self.features.make().facts["summary"], "labelled_rows": np.isfinite(label.value).sum()}
+        if self.features.sample != "daily":
+            summary["overlap_bars"] = self.grid.overlaps(self.horizon)
+        return Contents({"summary": summary})
+
+    def uses(self) -> Sequence[Ref]:
+        return [self.features.ref]
+
+    @cached_property
+    def label(self) -> Label:
+        return Label(**load_file(self.make().folder / "label.safetensors"))
+
+    @property
+    def horizon_steps(self) -> int:
+        return self.grid.steps_in(self.horizon)
+
+    def clear_steps(self, rows: Ints, embargo: int) -> Ints:
+        """For each row, the first step whose forecast may learn from its label."""
+        return np.searchsorted(self.grid.step_bars, self.label.end[rows] + embargo)
+
+    def rows(self, at: Ints, columns: Sequence[str], window: int, past_labels: bool) -> Rows:
+        """What a model needs in order to work on the rows `at`, and nothing dated later than they are."""
+        grid = self.grid
+        span = grid.span(grid.bars(at[:1])[0], grid.bars(at[-1:])[0], window) if len(at) else slice(0, 0)
+        return Rows(
+            features=self.features.values(columns, span),
+            feature_names=tuple(columns),
+            step=grid.step[span],
+            symbol=grid.symbol[span],
+            symbols=grid.symbols,
+            at=at - span.start,
+            past_labels=self._past_labels[span] if past_labels else None,
+        )
+
+    def owed(self, folds: Sequence[Fold], coverage: Coverage) -> list[Ints]:
+        """The rows that a model with this coverage must forecast on each fold."""
+        scores = [self.snapshot.table(f"scores:{name}") for name in coverage.scores]
+        return owed_rows(self.grid, folds, coverage.window, scores)
+
+    def coverage_identity(self, coverage: Coverage) -> Any:
+        return [coverage.window, sorted(self.snapshot.hashes[f"scores:{name}"] for name in coverage.scores)]
+
+    @cached_property
+    def _past_labels(self) -> Floats:
+        return self.snapshot.dataset.past_labels(self.label_name, self.grid)
+
+
+@dataclass(eq=False)
+class Keys(Artifact):
+    """The keys and labels that prediction sets of one coverage share, stored once for them all."""
+
+    kind: ClassVar[str] = "keys"
+    is_data: ClassVar[bool] = True
+
+    panel: Panel
+    folds: Sequence[Fold]
+    coverage: Coverage
+
+    def identity(self) -> Any:
+        return [self.panel, self.folds, self.panel.coverage_identity(self.coverage)]
+
+    @cached_property
+    def by_fold(self) -> list[Ints]:
+        """The panel's rows on each fold."""
+        return self.panel.owed(self.folds, self.coverage)
+
+    @cached_property
+    def rows(self) -> Ints:
+        return np.concatenate(self.by_fold)
+
+    @cached_property
+    def fold(self) -> Ints:
+        """Each key's fold number."""
+        return np.repeat([fold.number for fold in self.folds], [len(rows) for rows in self.by_fold]).astype(
+            np.int32
+        )
+
+    @cached_property
+    def actual(self) -> Floats:
+        return self.panel.label.value[self.rows]
+
+    def build(self, folder: Path) -> Contents:
+        grid = self.panel.grid
+        columns = {
+            "fold": self.fold,
+            "timestamp": grid.dates[grid.bars(self.rows)],
+            "symbol": pl.Series(grid.symbols).gather(grid.symbol[self.rows]),
+            "actual": self.actual,
+            "step": grid.step[self.rows],
+        }
+        pl.DataFrame(columns, nan_to_null=True).write_parquet(folder / "keys.parquet")
+        eligibility = eligibility_of(grid, self.folds, self.by_fold)
+        return Contents({"eligibility": eligibility, "horizon_steps": self.panel.horizon_steps})

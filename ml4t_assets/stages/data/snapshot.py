@@ -1,0 +1,130 @@
+"""A study's data as it stood at the close of one day. What came later is absent from it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import date
+from functools import cached_property
+from importlib import import_module
+from typing import Any
+
+import polars as pl
+
+from ml4t_assets.features.catalog import FamilyChoice
+from ml4t_assets.features.expressions import Expression
+from ml4t_assets.features.files import FeatureTable
+from ml4t_assets.instruments.straddles import DATASET_MODULE
+from ml4t_assets.market.bars import Market
+from ml4t_assets.panel.dataset import Dataset
+from ml4t_assets.stages.data.sources import Source, content_hash
+from ml4t_assets.study.definition import Definition
+from ml4t_resources.digests import digest
+
+
+@dataclass(frozen=True)
+class FittedChoices:
+    """The choices that were fitted to the data before the holdout, and that every later view keeps.
+
+    Attributes:
+        symbols: the names to keep, or None for all.
+        frozen_from: the holdout's first bar.
+    """
+
+    symbols: tuple[str, ...] | None
+    families: tuple[FamilyChoice, ...]
+    fill: str
+    frozen_from: int
+
+
+@dataclass(eq=False)
+class Snapshot:
+    """The tables up to `until`, and the dataset that they make.
+
+    Attributes:
+        since: the first bar for which panel rows are wanted. Features still see all history.
+        known_hashes: the content hashes by role, if they were worked out before.
+    """
+
+    study: Definition
+    sources: Mapping[str, Source]
+    choices: FittedChoices
+    until: date
+    since: int = 0
+    known_hashes: Mapping[str, str] | None = None
+
+    def table(self, role: str) -> pl.DataFrame:
+        """One of the study's tables, with every trace of later days removed."""
+        return cut(self.sources[role].table(), self.until, self.choices.symbols, prune=role == "prices")
+
+    @cached_property
+    def hashes(self) -> Mapping[str, str]:
+        """The content hash of each table."""
+        return self.known_hashes or {role: content_hash(self.table(role)) for role in self.sources}
+
+    def identity(self) -> dict[str, Any]:
+        """Whatever decides the panel's rows and features."""
+        prices, options = self.hashes["prices"], self.study.spec.options
+        return {
+            "prices": digest([prices, self.hashes["options"]]) if options else prices,
+            "members": self.hashes.get("members"),
+            "universe": [self.study.spec.universe.rules(), options and options.rules()],
+            "families": self.choices.families,
+            "files": [
+                [self.hashes[f"features:{number}"], file.lag, file.max_age]
+                for number, file in enumerate(self.study.feature_files)
+            ],
+            "expressions": [code.version for code in self.study.expressions],
+            "frozen_from": self.choices.frozen_from,
+            "since": self.since,
+        }
+
+    @cached_property
+    def dataset(self) -> Dataset:
+        prices, options = self.table("prices"), self.study.spec.options
+        shares = self._shares(prices)
+        if options is None:
+            return shares
+        straddles: Dataset = import_module(DATASET_MODULE).straddles_on(
+            shares, self.table("options"), options.rules(), adjusted="adj_close" in prices.columns
+        )
+        return straddles
+
+    def _shares(self, prices: pl.DataFrame) -> Dataset:
+        study = self.study
+        return Dataset(
+            market=Market.from_prices(prices),
+            universe=study.spec.universe.rules(),
+            members=self.table("members") if "members" in self.sources else None,
+            lag=study.spec.execution.lag,
+            fill=self.choices.fill,
+            families=self.choices.families,
+            files=[
+                FeatureTable(self.table(f"features:{number}"), file.lag, file.max_age)
+                for number, file in enumerate(study.feature_files)
+            ],
+            expressions=[
+                Expression(
+                    code.name,
+                    code.plugin.function,
+                    "symbol" if code.plugin.role == "feature" else "timestamp",
+                )
+                for code in study.expressions
+            ],
+            frozen_from=self.choices.frozen_from,
+        )
+
+    def release(self) -> None:
+        """Let go of the matrices. They are rebuilt if they are needed again."""
+        vars(self).pop("dataset", None)
+
+
+def cut(
+    table: pl.DataFrame, until: date, symbols: Sequence[str] | None = None, prune: bool = False
+) -> pl.DataFrame:
+    """The table as it would have been on that day. With `prune`, columns that were still empty go too."""
+    if symbols is not None and "symbol" in table.columns:
+        table = table.filter(pl.col("symbol").is_in(symbols))
+    if "timestamp" not in table.columns:
+        begun = table.filter(pl.col("start").is_null() | (pl.col("start") <= until))
+        return begun.with_columns(pl.when(pl.col("end") < until).then("end"))
+    table = table.filter(pl.col("timestamp") <= until)
+    return table.select(column.name for column in table if column.count()) if prune and len(table) else table

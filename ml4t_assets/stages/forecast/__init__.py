@@ -1,0 +1,1 @@
+"""Fits, the trainer, prediction sets and populations."""

@@ -1,0 +1,192 @@
+"""Forecasts that come from training a model, and from running a stored one on later rows."""
+
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from safetensors.numpy import load_file, save_file
+
+from ml4t_assets.arrays import Floats, Ints
+from ml4t_assets.engine.code_version import code_version
+from ml4t_assets.errors import FitError
+from ml4t_assets.models.contract import Labels, Model, Rows, Runtime
+from ml4t_assets.models.preprocessing.streaming import StreamedFeatures, streams
+from ml4t_assets.models.preprocessing.targets import training_target
+from ml4t_assets.panel.rows import training_rows
+from ml4t_assets.parallel import cores
+from ml4t_assets.stages.data.panels import Panel
+from ml4t_assets.stages.forecast import remote, worker
+from ml4t_assets.stages.forecast.forecasts import Forecasts
+from ml4t_assets.stages.forecast.worker import Fitted, FoldData
+from ml4t_assets.study.configs import Trained
+from ml4t_resources.digests import digest
+from ml4t_resources.store import Contents, StoredArtifact
+
+STATE = "state.safetensors"
+# A stored model's forecasts may differ from the trained one's by this share of their size: float32 rounding.
+_TOLERANCE = {"fp32": 1e-4, "bf16": 5e-2}
+
+
+def model_code(config: Trained) -> str:
+    """The version of everything that runs when this configuration is fitted."""
+    version = code_version(__name__, worker.__name__, Forecasts.__module__, config.kind.module)
+    return digest([version, config.code.version]) if config.code else version
+
+
+@dataclass(eq=False)
+class Fit(Forecasts):
+    """A model trained on one fold. The training module runs it, and hands the result to `finish`."""
+
+    config: Trained
+    features: tuple[str, ...]
+    embargo: int
+    seed: int
+    device: str
+    _fitted: Fitted | None = field(default=None, init=False)
+
+    def identity(self) -> Any:
+        fold, kind = self.fold, self.config.kind
+        return {
+            "code": model_code(self.config),
+            "panel": self.panel,
+            "features": self.features,
+            "fold": [fold.train_from, fold.train_to, fold.settled_by, fold.first, fold.last, self.embargo],
+            "settings": self.config.describe(),
+            "checkpoints": self.checkpoints,
+            "seed": self.seed if kind.seeded else None,
+            "device": self.device,
+        }
+
+    @property
+    def data_key(self) -> Hashable:
+        """Equal for fits that are given the same `FoldData`."""
+        config = self.config
+        return (
+            self.panel.hash,
+            self.fold,
+            self.features,
+            config.coverage,
+            config.target,
+            config.kind.reads_past_labels,
+        )
+
+    @property
+    def data_bytes(self) -> int:
+        """The size of the features in its `FoldData`."""
+        span = self.panel.grid.span(self.fold.train_from, self.fold.last)
+        return 4 * len(self.features) * (span.stop - span.start)
+
+    @property
+    def can_stream(self) -> bool:
+        """Whether its training features are worth leaving on disk, and its model can read them there."""
+        return streams(self.config.kind.module, self.data_bytes)
+
+    def data(self, *, streamed: bool = False) -> FoldData:
+        panel, owed = self.panel, self.rows
+        at = training_rows(panel.grid, panel.label, self.fold, self.config.coverage.window)
+        target = training_target(panel.label.value[at], panel.grid.step[at], self.config.target)
+        labels = Labels(target, panel.clear_steps(at, self.embargo))
+        train = self._streamed_rows(at) if streamed and len(at) else self.rows_of(panel, at)
+        return FoldData(train, labels, self.rows_of(panel, owed), panel.label.value[owed])
+
+    def _streamed_rows(self, at: Ints) -> Rows:
+        rows = self.panel.rows(at, (), self.config.coverage.window, self.config.kind.reads_past_labels)
+        start = int(at[0] - rows.at[0])
+        features: Any = StreamedFeatures(
+            self.panel.features.values, self.features, range(start, start + len(rows.step))
+        )
+        return replace(rows, features=features, feature_names=self.features)
+
+    def rows_of(self, panel: Panel, at: Ints) -> Rows:
+        return panel.rows(at, self.features, self.config.coverage.window, self.config.kind.reads_past_labels)
+
+    def model(self) -> Model:
+        """The model, not yet fitted."""
+        return worker.model_of(self.config)
+
+    def runtime(
+        self, threads: int, progress: Callable[[float, str], None] = lambda share, text: None
+    ) -> Runtime:
+        checkpoints = tuple(checkpoint for checkpoint in self.checkpoints if checkpoint)
+        return Runtime(self.seed, checkpoints, self.device, threads, progress)
+
+    def obtain(self) -> StoredArtifact:
+        return self.read()
+
+    def finish(self, fitted: Fitted) -> None:
+        """Store the result."""
+        self._fitted = fitted
+        try:
+            self.write()
+        finally:
+            self._fitted = None
+
+    def build(self, folder: Path) -> Contents:
+        assert self._fitted, "a fit is stored through `finish`"
+        save_file(
+            {name: np.array(array, order="C") for name, array in self._fitted.state.items()}, folder / STATE
+        )
+        return self.store(folder, self._fitted.forecasts, self._fitted.facts)
+
+
+@dataclass(eq=False)
+class Replay(Forecasts):
+    """A stored model's forecasts on a later view of the data.
+
+    First the model must reproduce, from that later view, what it forecast when it was trained. That fails
+    if its state was not stored whole, or if a feature's past changed when later days were added.
+    """
+
+    fit: Fit
+
+    def identity(self) -> Any:
+        return [self.fit, self.panel, self.fold.first, self.fold.last]
+
+    @property
+    def inputs(self) -> Sequence[Forecasts]:
+        return [self.fit]
+
+    def build(self, folder: Path) -> Contents:
+        self._check_reproduces()
+        values, facts = self._forecast(self.rows)
+        return self.store(folder, values, {**self.fit.read().facts, "auc": None, "log_loss": None, **facts})
+
+    @cached_property
+    def _model(self) -> Model:
+        model = self.fit.model()
+        if self.fit.config.model == "estimator":
+            data = self.fit.data()
+            return model.fit(data.train, data.labels, self.fit.runtime(cores()))
+        model.state_ = load_file(self.fit.read().folder / STATE)
+        return model
+
+    def _forecast(self, rows: Ints) -> tuple[Floats, dict[str, Any]]:
+        given, actual = self.fit.rows_of(self.panel, rows), self.panel.label.value[rows]
+        runtime = self.fit.runtime(cores())
+        if self.context.cluster and self.fit.device != "cpu":  # This machine need not have a card.
+            state = load_file(self.fit.read().folder / STATE)
+            return remote.forecast(self.context.cluster, self.fit.config, state, given, actual, runtime)
+        return worker.forecast(self._model, given, actual, runtime)
+
+    def _check_reproduces(self) -> None:
+        then = self.fit.values()
+        now, _ = self._forecast(self.panel.grid.rows_like(self.fit.panel.grid, self.fit.rows))
+        tolerance = _TOLERANCE[getattr(self.fit.config.settings, "precision", "fp32")] * np.abs(then).max(
+            initial=0
+        )
+        if now.shape != then.shape or np.abs(now - then).max(initial=0) > tolerance:
+            raise FitError(
+                f"The stored model '{self.config.name}' does not reproduce its own forecasts once later days are "
+                "added. Either a feature looks ahead, or the model does not repeat. `ml4t audit` names which."
+            )
+
+
+def fits_behind(forecasts: Iterable[Forecasts]) -> Iterator[Fit]:
+    """The fits among these forecasts and those that they are made from."""
+    for each in forecasts:
+        if isinstance(each, Fit):
+            yield each
+        yield from fits_behind(each.inputs)

@@ -1,0 +1,215 @@
+"""Prediction sets: one checkpoint's forecasts over all the folds of a split, with their metrics."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+from safetensors.numpy import load_file, save_file
+
+from ml4t_assets.arrays import Floats, Ints
+from ml4t_assets.engine.artifact import Artifact, plain
+from ml4t_assets.engine.code_version import code_version
+from ml4t_assets.errors import FitError
+from ml4t_assets.evaluation.errors import r_squared
+from ml4t_assets.evaluation.ic import RankedLabel
+from ml4t_assets.evaluation.summary import summarise_ic
+from ml4t_assets.stages.data.features import Features
+from ml4t_assets.stages.data.panels import Keys, Panel
+from ml4t_assets.stages.forecast.fits import fits_behind, model_code
+from ml4t_assets.stages.forecast.forecasts import Forecasts
+from ml4t_assets.study.configs import Config
+from ml4t_resources.digests import digest
+from ml4t_resources.store import Contents
+
+DAILY_IC = "daily_ic.safetensors"
+_SUMMARY = (
+    "ic_daily_mean",
+    "ic_t_hac",
+    "ic_n_days",
+    "full_coverage",
+    "n_rows",
+    "eligibility",
+    "training_hash",
+)
+
+
+@dataclass(eq=False)
+class TrainingRun:
+    """One configuration on one label over the folds of a split.
+
+    Attributes:
+        in_label_units: its forecasts are returns, so that R² means something.
+        eligibility: the digest of the keys that the plan declared, if it declared any.
+    """
+
+    config: Config
+    split: str
+    keys: Keys
+    forecasts: Sequence[Forecasts]
+    code_version: str
+    device: str
+    in_label_units: bool
+    eligibility: str | None = None
+    sets: list["PredictionSet"] = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.sets = [PredictionSet(self.keys.context, self, each) for each in self.forecasts[0].checkpoints]
+
+    @cached_property
+    def hash(self) -> str:
+        return digest([self.keys.hash, [each.hash for each in self.forecasts]])
+
+    @property
+    def label(self) -> str:
+        return self.keys.panel.label_name
+
+    @cached_property
+    def causes(self) -> dict[str, str]:
+        """A digest of each thing that can make it stale, by the words that a plan uses for it."""
+        panel, fits = self.keys.panel, list(fits_behind(self.forecasts))
+        snapshot = panel.snapshot.identity()
+        causes = {
+            "prices": snapshot["prices"],
+            "universe": [snapshot["members"], snapshot["universe"]],
+            "features": [
+                snapshot["families"],
+                snapshot["files"],
+                snapshot["expressions"],
+                [fit.features for fit in fits[:1]],
+            ],
+            "feature code": [Features.code(), code_version(*panel.features.modules)],
+            "label": [panel.identity()[1:], Panel.code()],
+            "folds": self.keys.folds,
+            "rows covered": panel.coverage_identity(self.config.coverage),
+            "settings": self.config.describe(),
+            "model code": sorted({model_code(fit.config) for fit in fits}),
+            "seed": sorted({fit.seed for fit in fits if fit.config.kind.seeded}),
+            "device": sorted({fit.device for fit in fits}),
+        }
+        return {cause: digest(plain(value)) for cause, value in causes.items()}
+
+    def values(self) -> Floats:
+        """Shape (checkpoints, keys)."""
+        return _values(self)
+
+
+@dataclass(eq=False)
+class PredictionSet(Artifact):
+    """It holds the daily IC. The forecasts themselves stay with their folds, and the keys with `Keys`."""
+
+    kind: ClassVar[str] = "predictions"
+
+    training: TrainingRun
+    checkpoint: int | None
+
+    def identity(self) -> Any:
+        return [self.training.hash, self.checkpoint]
+
+    @property
+    def title(self) -> str:
+        return self.training.config.set_name(self.checkpoint)
+
+    @property
+    def slot(self) -> int:
+        return self.training.forecasts[0].checkpoints.index(self.checkpoint)
+
+    def values(self) -> Floats:
+        return self.training.values()[self.slot]
+
+    @property
+    def metrics(self) -> Mapping[str, Any]:
+        """Its row in the registry, with `folds` and `fold_ic` besides."""
+        return self.read().facts["rows"]["prediction_sets"][0]
+
+    def daily_ic(self) -> tuple[Ints, Floats]:
+        """The steps of the decision calendar, and the IC on each."""
+        arrays = load_file(self.read().folder / DAILY_IC)
+        return arrays["steps"], arrays["ic"]
+
+    def columns(self) -> Mapping[str, Any]:
+        config = self.training.config
+        return {
+            "label": self.training.label,
+            "family": config.family,
+            "config": config.name,
+            "sample": config.sample,
+        }
+
+    def build(self, folder: Path) -> Contents:
+        training, keys = self.training, self.training.keys
+        eligibility = keys.make().facts["eligibility"]
+        scores = self.values()
+        if training.eligibility not in (None, eligibility["digest"]) or len(scores) != eligibility["rows"]:
+            raise FitError(
+                f"'{self.title}' on {training.label} does not have the keys that its plan declared."
+            )
+        ranked = _ranked(keys)
+        daily_ic = ranked.daily_ic(scores[None])[0]
+        save_file({"steps": ranked.steps, "ic": daily_ic}, folder / DAILY_IC)
+        fold_of_step = keys.fold[np.searchsorted(keys.panel.grid.step[keys.rows], ranked.steps)]
+        shared = {"training_hash": training.hash, "split": training.split}
+        row = {
+            **shared,
+            "prediction_hash": self.hash,
+            "checkpoint": self.checkpoint,
+            "complete": True,
+            "eligibility": eligibility["digest"],
+            "n_rows": len(scores),
+            **vars(
+                summarise_ic(daily_ic, ranked.steps, fold_of_step, ranked.offered, keys.panel.horizon_steps)
+            ),
+            **self._errors(scores),
+        }
+        run = {"device": training.device, "code_version": training.code_version}
+        spec = json.dumps(plain(training.config.describe()))
+        rows = {
+            "prediction_sets": [row],
+            "training_runs": [shared | run | {"spec": spec}],
+            "parts": self._parts(),
+        }
+        facts = {"rows": rows, "causes": training.causes, "summary": {name: row[name] for name in _SUMMARY}}
+        return Contents(facts, [keys.ref, *(each.ref for each in training.forecasts)])
+
+    def _errors(self, scores: Floats) -> dict[str, Any]:
+        keys, facts = self.training.keys, [each.obtain().facts for each in self.training.forecasts]
+        errors = {}
+        if self.training.in_label_units:
+            sizes = [len(rows) for rows in keys.by_fold]
+            means = np.repeat([fold.get("train_mean", np.nan) for fold in facts], sizes)
+            errors = {
+                "r2_zero": r_squared(keys.actual, scores),
+                "r2_mean": r_squared(keys.actual, scores, means),
+            }
+        for name in ("auc", "log_loss"):
+            by_fold = [fold[name][self.slot] for fold in facts if fold.get(name) and fold[name][self.slot]]
+            errors[name] = float(np.mean(by_fold)) if by_fold else np.nan
+        return errors
+
+    def _parts(self) -> list[dict[str, Any]]:
+        """Where each fold's forecasts lie, for the registry's `predictions` view."""
+        keys = self.training.keys
+        sizes = [len(rows) for rows in keys.by_fold]
+        shared = {"prediction_hash": self.hash, "keys_hash": keys.hash, "slot": self.slot}
+        return [
+            {
+                **shared,
+                "forecasts_hash": each.hash,
+                "shift": sum(sizes[:position]) - self.slot * sizes[position],
+            }
+            for position, each in enumerate(self.training.forecasts)
+        ]
+
+
+# A configuration's checkpoints, and a label's configurations, are worked through one after another.
+@lru_cache(maxsize=2)
+def _values(training: TrainingRun) -> Floats:
+    return np.concatenate([each.values() for each in training.forecasts], axis=1)
+
+
+@lru_cache(maxsize=2)
+def _ranked(keys: Keys) -> RankedLabel:
+    return RankedLabel(keys.panel.grid.step[keys.rows], keys.actual)

@@ -1,0 +1,1 @@
+"""The feature screen, model analysis, causal estimate, assessment and report."""

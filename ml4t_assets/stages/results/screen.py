@@ -1,0 +1,50 @@
+"""Each feature on its own, against the primary label."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, ClassVar
+
+from ml4t_assets.engine.artifact import Artifact
+from ml4t_assets.evaluation.screen import delayed, screen_features
+from ml4t_assets.progress import Advance
+from ml4t_assets.run.research import Research
+from ml4t_assets.stages.data.panels import Keys
+from ml4t_assets.study.configs import Coverage
+from ml4t_resources.store import Contents
+
+DELAY_BARS = (1, 5, 21, 63)
+
+
+@dataclass(eq=False)
+class Screen(Artifact):
+    """It uses the rows that models are validated on. Decay is the IC of a feature acted on so many bars late."""
+
+    kind: ClassVar[str] = "screen"
+    is_data: ClassVar[bool] = True
+
+    keys: Keys
+
+    @classmethod
+    def of(cls, research: Research) -> "Screen":
+        return cls(research.context, research.keys(research.spec.labels[0], Coverage(research.spec.sample)))
+
+    def identity(self) -> Any:
+        return self.keys
+
+    def build(self, folder: Path) -> Contents:
+        panel, rows, grid = self.keys.panel, self.keys.rows, self.keys.panel.grid
+        later = {
+            steps * grid.bars_per_step: delayed(grid.step, grid.symbol, panel.label.value, steps)[rows]
+            for steps in sorted({grid.steps_in(bars) for bars in DELAY_BARS})
+        }
+        names, span = panel.features.names, slice(int(rows[0]), int(rows[-1]) + 1)
+
+        def column(name: str, advance: Advance) -> tuple[str, Any]:
+            advance(1, name)
+            return name, panel.features.values([name], span)[rows - span.start, 0]
+
+        with self.context.progress.task("Screening features", len(names)) as advance:
+            columns = (column(name, advance) for name in names)
+            found = screen_features(grid.step[rows], columns, self.keys.actual, panel.horizon_steps, later)
+        summary = {"features": len(found), "significant": sum(feature.significant for feature in found)}
+        return Contents({"features": found, "summary": summary})

@@ -1,0 +1,1 @@
+"""Backtests, selection, costs and the holdout."""
