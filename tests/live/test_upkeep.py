@@ -3,10 +3,10 @@
 import dagster as dg
 import polars as pl
 import pytest
-from ml4t_assets.defs.maintenance import UPKEEP_TAG, abandon_runs
 
 from ml4t_assets.defs.definitions import definitions_of, defs
 from ml4t_assets.defs.instance import open_instance
+from ml4t_assets.defs.upkeep import UPKEEP_TAG, abandon_runs
 from ml4t_assets.engine.history import published
 from ml4t_assets.errors import InputError
 from ml4t_assets.study.served import load_studies
