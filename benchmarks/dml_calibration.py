@@ -7,12 +7,20 @@ estimate with DoubleML's on the same splits instead.
 import argparse
 import math
 from dataclasses import dataclass
+from itertools import count, islice, product
 
 import numpy as np
 from scipy.signal import lfilter
 
 from ml4t_assets.arrays import Floats, Ints
-from ml4t_assets.causal.dml import CausalEffect, estimate_effect, walk_forward_splits
+from ml4t_assets.causal.dml import CausalEffect, DoubleFit, estimate_effect, walk_forward_splits
+
+# The daily autocorrelation of the treatment's own part.
+FAST, SLOW = 0.3, 0.98
+# The test was developed on lower seeds.
+FIRST_SEED = 5_000_000
+# With this many placebos, p can be exactly 5%.
+PLACEBOS = 19
 
 
 @dataclass(frozen=True)
@@ -31,7 +39,9 @@ class ConfoundedPanel:
         return estimate_effect(**vars(self), block=block, placebos=placebos, seed=seed)
 
 
-def confounded_panel(seed: int, dates: int, names: int, horizon: int, effect: float = 0.0) -> ConfoundedPanel:
+def confounded_panel(
+    seed: int, dates: int, names: int, horizon: int, effect: float = 0.0, memory: float = SLOW
+) -> ConfoundedPanel:
     """The outcome sums `horizon` later shocks, so labels overlap; a third of each variance is common."""
     random = np.random.default_rng(seed)
 
@@ -43,7 +53,7 @@ def confounded_panel(seed: int, dates: int, names: int, horizon: int, effect: fl
         return lfilter([math.sqrt(1 - memory**2)], [1, -memory], shocks(dates + 200), axis=0)[200:].ravel()
 
     a, b, c = (persistent(0.9) for _ in range(3))
-    treatment = 0.6 * a + 0.4 * np.abs(b) + persistent(0.98)
+    treatment = 0.6 * a + 0.4 * np.abs(b) + persistent(memory)
     running = shocks(dates + horizon).cumsum(axis=0)
     noise = (running[horizon:] - running[:-horizon]).ravel() / math.sqrt(horizon)
     outcome = effect * treatment + 0.3 * np.tanh(a) + 0.1 * b**2 + 0.1 * c + noise
@@ -53,27 +63,24 @@ def confounded_panel(seed: int, dates: int, names: int, horizon: int, effect: fl
     )
 
 
-def _rate(rejected: list[bool]) -> str:
+def rate(rejected: list[bool]) -> str:
+    """The share, with its standard error."""
     share = float(np.mean(rejected))
     return f"{share:.1%} ± {math.sqrt(share * (1 - share) / len(rejected)):.1%}"
 
 
 def calibrate(studies: int) -> None:
-    """Print rejection rates at 5%, each with its standard error.
-
-    The interval is cheap, so it is judged on four times the studies. With 19 placebos, p can be exactly 5%.
-    """
-    print("| Dates × names | Horizon | Interval rejects | Placebo rejects |\n|---|---|---|---|")
-    for horizon in (1, 5, 21):
-        results = [
-            confounded_panel(seed, 1000, 4, horizon).estimate(
-                placebos=19 if number < studies else 0, seed=seed
-            )
-            for number, seed in enumerate(range(100_000 * horizon, 100_000 * horizon + 4 * studies))
-        ]
-        interval = _rate([not result.low <= 0 <= result.high for result in results])
-        placebo = _rate([result.p_placebo <= 0.05 for result in results[:studies]])
-        print(f"| 1,000 × 4 | {horizon} | {interval} | {placebo} |", flush=True)
+    """Print rejection rates at 5%."""
+    print("| Treatment | Label length | The interval rejects | The placebo rejects |\n|---|---|---|---|")
+    seeds = count(FIRST_SEED)
+    for (speed, memory), horizon in product({"fast": FAST, "slow": SLOW}.items(), (1, 5, 21)):
+        interval, placebo = [], []
+        for seed in islice(seeds, studies):
+            fit = DoubleFit(**vars(confounded_panel(seed, 1000, 4, horizon, memory=memory)), block=63)
+            interval.append(fit.test.p < 0.05)
+            # One placebo as large as the estimate settles it, and spares the others.
+            placebo.append(all(abs(fit.placebo_t(seed, draw)) < abs(fit.test.t) for draw in range(PLACEBOS)))
+        print(f"| {speed} | {horizon} | {rate(interval)} | {rate(placebo)} |", flush=True)
 
 
 def compare_with_doubleml() -> None:
@@ -106,7 +113,7 @@ def compare_with_doubleml() -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--studies", type=int, default=150, help="studies with placebos for each horizon")
+    parser.add_argument("--studies", type=int, default=1500, help="panels for each row")
     parser.add_argument("--doubleml", action="store_true", help="compare with DoubleML instead")
     options = parser.parse_args()
     if options.doubleml:

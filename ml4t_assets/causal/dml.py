@@ -10,7 +10,8 @@ import numpy as np
 from ml4t_assets.arrays import Bools, Floats, Ints
 from ml4t_assets.causal.boosting import MIN_LEAF, Booster
 from ml4t_assets.causal.placebo import BlockShuffle
-from ml4t_assets.causal.slope import Slope, panel_lags, panel_slope
+from ml4t_assets.causal.score_test import ScoreTest, freedom_for
+from ml4t_assets.causal.slope import panel_lags, panel_slope
 from ml4t_assets.errors import InputError
 from ml4t_assets.evaluation.hac import varies
 from ml4t_assets.parallel import cores, map_threads
@@ -26,7 +27,9 @@ class CausalEffect:
 
     Attributes:
         n_obs, n_days: the rows and dates behind the estimate: all but the first block of dates.
-        low, high: the 95% interval.
+        se_hac, lags: Driscoll and Kraay's standard error, and its lags.
+        t, p_hac, low, high: the score test of no effect, and the effects that it does not reject at 5%.
+        freedom: that test's degrees of freedom.
         naive_slope: the slope on the same rows with nothing held fixed.
         p_placebo: (1 + placebos with abs(t) at least the observed)/(1 + placebos); NaN without any.
         unmoved_share: the share of rows in runs too short for a placebo to move.
@@ -41,6 +44,7 @@ class CausalEffect:
     low: float
     high: float
     lags: int
+    freedom: int
     naive_slope: float
     p_placebo: float
     placebo_t: tuple[float, ...]
@@ -76,48 +80,77 @@ def estimate_effect(
     Raises:
         InputError: there is too little data, or the treatment or the outcome is constant.
     """
-    if (step[1:] < step[:-1]).any():
-        raise ValueError("rows must be sorted by step")
-    complete = _complete_rows(outcome, treatment, confounders)
-    step, outcome, treatment = step[complete], outcome[complete], treatment[complete]
-    splits = walk_forward_splits(step, clear_step[complete], horizon)
-    scored = slice(splits[0][1][0], None)
-    _require_variation(outcome[scored], treatment[scored])
-
-    confounders = confounders[complete]
-    boosters = map_threads(lambda split: Booster(confounders, *split), splits)
-    n_days = len(np.unique(step[scored]))
+    fit = DoubleFit(step, symbol, clear_step, outcome, treatment, confounders, horizon=horizon, block=block)
+    draws = placebos if fit.shuffle.unmoved_share < 1 else 0
+    placebo_t = _run_placebos(lambda draw: fit.placebo_t(seed, draw), draws, progress)
+    n_days = len(np.unique(fit.step))
     lags = panel_lags(n_days, horizon)
-
-    def residuals(target: Floats) -> Floats:
-        return np.concatenate([booster.residuals(target) for booster in boosters])
-
-    def slope_on(treatment_residuals: Floats) -> Slope:
-        return panel_slope(outcome_residuals, treatment_residuals, step[scored], lags)
-
-    def placebo(draw: int) -> float:
-        return slope_on(residuals(shuffle.shuffled(treatment, np.random.default_rng([seed, draw])))).t
-
-    outcome_residuals, treatment_residuals = map_threads(residuals, [outcome, treatment])
-    slope = slope_on(treatment_residuals)
-    shuffle = BlockShuffle(step, symbol[complete], block)
-    placebo_t = _run_placebos(placebo, placebos if shuffle.unmoved_share < 1 else 0, progress)
-    naive = panel_slope(outcome[scored], treatment[scored], step[scored], lags)
+    slope = panel_slope(fit.outcome_residuals, fit.treatment_residuals, fit.step, lags)
+    low, high = fit.test.interval()
     return CausalEffect(
-        n_obs=len(outcome_residuals),
+        n_obs=len(fit.step),
         n_days=n_days,
         effect=slope.estimate,
         se_hac=slope.se,
-        t=slope.t,
-        p_hac=slope.p,
-        low=slope.low,
-        high=slope.high,
+        t=fit.test.t,
+        p_hac=fit.test.p,
+        low=low,
+        high=high,
         lags=lags,
-        naive_slope=naive.estimate,
-        p_placebo=_placebo_p(slope.t, placebo_t),
+        freedom=fit.test.freedom,
+        naive_slope=panel_slope(fit.outcome, fit.treatment, fit.step, lags).estimate,
+        p_placebo=_placebo_p(fit.test.t, placebo_t),
         placebo_t=tuple(placebo_t),
-        unmoved_share=shuffle.unmoved_share,
+        unmoved_share=fit.shuffle.unmoved_share,
     )
+
+
+class DoubleFit:
+    """The outcome and the treatment, each fitted on the confounders. Arguments are as for `estimate_effect`.
+
+    Attributes:
+        step, outcome, treatment, outcome_residuals, treatment_residuals: on the rows that are forecast.
+        test: of the slope between the residuals.
+    """
+
+    def __init__(
+        self,
+        step: Ints,
+        symbol: Ints,
+        clear_step: Ints,
+        outcome: Floats,
+        treatment: Floats,
+        confounders: Floats,
+        *,
+        horizon: int,
+        block: int,
+    ) -> None:
+        if (step[1:] < step[:-1]).any():
+            raise ValueError("rows must be sorted by step")
+        complete = _complete_rows(outcome, treatment, confounders)
+        step, symbol, outcome, treatment, confounders = (
+            values[complete] for values in (step, symbol, outcome, treatment, confounders)
+        )
+        splits = walk_forward_splits(step, clear_step[complete], horizon)
+        scored = slice(splits[0][1][0], None)
+        self.step, self.outcome, self.treatment = step[scored], outcome[scored], treatment[scored]
+        _require_variation(self.outcome, self.treatment)
+
+        self._boosters = map_threads(lambda split: Booster(confounders, *split), splits)
+        self._whole_treatment = treatment
+        self.shuffle = BlockShuffle(step, symbol, block)
+        self.outcome_residuals, self.treatment_residuals = map_threads(self._residuals, [outcome, treatment])
+        fit_of_row = np.repeat(np.arange(len(splits)), [len(test) for _, test in splits])
+        freedom = freedom_for(self.treatment_residuals, self.step, symbol[scored], fit_of_row, horizon)
+        self.test = ScoreTest(self.outcome_residuals, self.treatment_residuals, self.step, freedom)
+
+    def placebo_t(self, seed: int, draw: int) -> float:
+        """The test's statistic on one shuffle of the treatment."""
+        shuffled = self.shuffle.shuffled(self._whole_treatment, np.random.default_rng([seed, draw]))
+        return ScoreTest(self.outcome_residuals, self._residuals(shuffled), self.step, self.test.freedom).t
+
+    def _residuals(self, target: Floats) -> Floats:
+        return np.concatenate([booster.residuals(target) for booster in self._boosters])
 
 
 def walk_forward_splits(step: Ints, clear_step: Ints, horizon: int) -> list[tuple[Ints, Ints]]:

@@ -4,7 +4,6 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import stdtr, stdtrit
 
 from ml4t_assets.arrays import Floats, Ints
 from ml4t_assets.evaluation.hac import window_sums
@@ -12,14 +11,10 @@ from ml4t_assets.evaluation.hac import window_sums
 
 @dataclass(frozen=True)
 class Slope:
-    """A slope, its standard error, two-sided p-value and 95% interval."""
+    """A slope and its standard error."""
 
     estimate: float
     se: float
-    t: float
-    p: float
-    low: float
-    high: float
 
 
 def panel_lags(dates: int, horizon: int) -> int:
@@ -36,9 +31,8 @@ def panel_slope(y: Floats, x: Floats, step: Ints, lags: int) -> Slope:
 
     The error is Driscoll and Kraay's (1998) with two corrections, without which a persistent x makes it
     too small. Each window's score is the change in the slope when the window is left out (Künsch 1989).
-    And a window that is a share b of the dates makes the error low and noisy (Kiefer and Vogelsang 2005),
-    so the variance is divided by 1 − b + b²/3 and t is read against Student's distribution with 3/(2b)
-    degrees of freedom.
+    And a window that is a share b of the dates makes the error low (Kiefer and Vogelsang 2005), so the
+    variance is divided by 1 − b + b²/3.
     """
     x, y = x - x.mean(dtype=np.float64), y - y.mean(dtype=np.float64)
     starts = np.flatnonzero(np.r_[True, step[1:] != step[:-1]])
@@ -51,10 +45,7 @@ def panel_slope(y: Floats, x: Floats, step: Ints, lags: int) -> Slope:
 
     share = window / len(starts)
     variance = float(np.square(scores).sum()) / window / (1 - share + share**2 / 3)
-    se = math.sqrt(variance) if variance > 0 else math.nan
-    freedom = 3 / (2 * share)
-    t, margin = estimate / se, float(stdtrit(freedom, 0.975)) * se
-    return Slope(estimate, se, t, float(2 * stdtr(freedom, -abs(t))), estimate - margin, estimate + margin)
+    return Slope(estimate, math.sqrt(variance) if variance > 0 else math.nan)
 
 
 def _slopes(sums: Floats, total: Floats) -> Floats:

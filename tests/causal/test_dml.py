@@ -10,9 +10,12 @@ from benchmarks.dml_calibration import confounded_panel
 from ml4t_assets import parallel
 from ml4t_assets.causal.boosting import Booster
 from ml4t_assets.causal.dml import estimate_effect, walk_forward_splits
+from ml4t_assets.causal.score_test import ScoreTest
 from ml4t_assets.causal.settings import CausalSettings
 from ml4t_assets.causal.slope import panel_slope
 from ml4t_assets.errors import InputError
+from ml4t_assets.evaluation.cosine import degrees_of_freedom
+from ml4t_assets.evaluation.hac import hac_mean
 
 
 @pytest.fixture(scope="module")
@@ -62,8 +65,28 @@ def test_the_error_is_driscoll_kraay_where_no_window_has_leverage():
     fit = sm.OLS(y, sm.add_constant(x)).fit(cov_type="hac-groupsum", cov_kwds=options)
     ours, b = panel_slope(y, x, step, lags=30), 31 / 500
     assert ours.se == pytest.approx(fit.bse[1] / np.sqrt(1 - b + b**2 / 3))
-    kiefer_vogelsang = 1.96 + 2.9694 * b + 0.416 * b**2 - 0.5324 * b**3
-    assert ours.high - ours.estimate == pytest.approx(kiefer_vogelsang * fit.bse[1], rel=0.01)
+
+
+def test_the_interval_holds_the_effects_whose_scores_have_a_mean_of_zero():
+    random = np.random.default_rng(2)
+    step, (x, noise) = np.repeat(np.arange(400), 5), random.normal(size=(2, 2000))
+    x -= x.mean()
+    test = ScoreTest(0.1 * x + noise, x, step, degrees_of_freedom(np.arange(400), 1))
+
+    def p_of(effect):
+        return hac_mean(np.bincount(step, x * ((0.1 - effect) * x + noise)), np.arange(400), 1).p
+
+    assert [p_of(effect) for effect in (0, *test.interval())] == pytest.approx([test.p, 0.05, 0.05])
+
+
+def test_a_treatment_that_varies_in_one_short_stretch_has_no_interval():
+    x, y = np.random.default_rng(3).normal(size=(2, 400))
+    assert np.isnan(ScoreTest(y, x * (np.arange(400) < 10), np.arange(400), 4).interval()).all()
+
+
+def test_a_slow_treatment_has_few_degrees_of_freedom():
+    slow, fast = (confounded_panel(0, 1000, 4, 1, memory=memory).estimate(0) for memory in (0.98, 0.0))
+    assert (slow.freedom, fast.freedom) == (4, 35)
 
 
 def test_the_error_agrees_with_refitting_without_each_window():
