@@ -9,6 +9,7 @@ import polars as pl
 from ml4t_assets.arrays import Floats, Ints
 from ml4t_assets.market.bars import Market
 from ml4t_assets.market.calendar import bars_per_year
+from ml4t_assets.market.symbols import symbol_positions
 
 
 @dataclass(frozen=True)
@@ -58,8 +59,3 @@ class FeatureTable:
             age = np.arange(len(market.dates))[:, None] - np.append(known, 0)[standing]
             standing[age > self.max_age] = -1
         return standing
-
-
-def symbol_positions(names: pl.Series, symbols: tuple[str, ...]) -> Ints:
-    """Each name's position in `symbols`, or −1."""
-    return names.cast(pl.Enum(symbols), strict=False).to_physical().cast(pl.Int64).fill_null(-1).to_numpy()

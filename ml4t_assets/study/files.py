@@ -1,6 +1,6 @@
 """The entries of a study that name a data file."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
@@ -30,6 +30,20 @@ class FeatureFile(DataFile):
     )
 
 
+class BenchmarkFile(DataFile):
+    """An index's prices (`symbol` picks it in a larger file), or its weights by date."""
+
+    holds: Literal["prices", "weights"] = Field(
+        "prices", description="`{weights: FILE}` is short for `{file: FILE, holds: weights}`."
+    )
+
+
+class WeightsFile(Layout):
+    """The short form of a benchmark's weights."""
+
+    weights: str = Field(min_length=1, description="A file of timestamp, symbol and weight.")
+
+
 class OptionFile(SpreadSweep, StraddleTerms, StraddleRules, DataFile):
     """Option chains, which straddle to take from them, and the terms on which it is sold."""
 
@@ -47,6 +61,19 @@ def _from_path(given: Any) -> Any:
     return {"file": given} if isinstance(given, str) else given
 
 
+def _from_weights(given: Any) -> Any:
+    if not isinstance(given, dict) or "weights" not in given:
+        return _from_path(given)
+    if "file" in given:
+        raise ValueError("give either `file`, for an index's prices, or `weights`.")
+    rest = {key: value for key, value in given.items() if key != "weights"}
+    weights = _from_path(given["weights"])
+    return rest | (weights if isinstance(weights, dict) else {"file": weights}) | {"holds": "weights"}
+
+
+BenchmarkEntry = Annotated[
+    BenchmarkFile, BeforeValidator(_from_weights, json_schema_input_type=str | BenchmarkFile | WeightsFile)
+]
 FileEntry = Annotated[DataFile, BeforeValidator(_from_path, json_schema_input_type=str | DataFile)]
 OptionEntry = Annotated[OptionFile, BeforeValidator(_from_path, json_schema_input_type=str | OptionFile)]
 PriceEntry = Annotated[PriceFile, BeforeValidator(_from_path, json_schema_input_type=str | PriceFile)]

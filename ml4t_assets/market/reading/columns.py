@@ -88,18 +88,19 @@ def _match(sheet: Sheet, among: list[int], schema: Schema, layout: Layout) -> di
                     )
                 positions[column.name] = free[0]
                 break
-    if sheet.headers and not any(schema.column(name).kind == "date" for name in positions):
+    needs_dates = schema.wide or any("timestamp" in group for group in schema.required)
+    if sheet.headers and needs_dates and not any(schema.column(name).kind == "date" for name in positions):
         dated = [at for at in among if at not in positions.values() and _holds_dates(sheet.columns[at])]
         if len(dated) == 1 and "timestamp" not in layout.columns:
             positions["timestamp"] = dated[0]
-    if schema.keep_others:
+    if schema.others:
         positions |= _others(sheet, among, positions, schema, layout)
     return positions
 
 
 def _position(sheet: Sheet, among: list[int], name: str, given: int | str, schema: Schema) -> int:
     ours = [column.name for column in schema.columns]
-    if name not in ours and not schema.keep_others:
+    if name not in ours and not schema.others:
         raise InputError(
             f"`columns` names '{name}', which is no column of {schema.what}. {suggest(name, ours)}"
         )

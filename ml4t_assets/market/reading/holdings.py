@@ -25,8 +25,7 @@ _SHORT, _LONG = ["short", "s", "sell"], ["long", "l", "buy", "b"]
 
 def load_holdings(source: Source, layout: Layout = Layout()) -> Reading:  # noqa: B008
     """`symbol, shares, value`, negative for a short. Each row has at least one of the two amounts."""
-    undated = layout.model_copy(update={"columns": {"timestamp": None, **layout.columns}})
-    name, read = source_name(source), load_table(source, HOLDINGS, undated)
+    name, read = source_name(source), load_table(source, HOLDINGS, layout)
     # Two equal lots are twice the position, so a repeated row cannot be read once.
     if repeats := [finding for finding in read.findings if finding.kind == "duplicate_rows"]:
         raise InputError(f"{name}: a symbol is listed twice ({repeats[0].count} in all). Give each one row.")

@@ -20,7 +20,7 @@ class Column:
 
     `aliases` are other headers for it, plain, separated by spaces, the best first. They count only in
     a file that also has one of the headers in `beside`, if any. `blanks` are more spellings of "no value".
-    `spellings`, if any, gives every text that a cell may hold, in lower case, and what each is read as.
+    `spellings`, if any, gives every text that a cell may hold, and what each is read as.
     """
 
     name: str
@@ -42,7 +42,8 @@ class Schema:
     The `keys` that a file has identify a row and sort the result; those not in `may_be_blank` need a value in
     every row. A file must have one column of each group in `required`. Where the symbol is required and the
     file has none, `symbol_from_name` takes the file's name. `wide` is the column that a file with one column
-    per symbol holds. `keep_others` keeps undeclared numeric columns under their own headers.
+    per symbol holds. Undeclared columns of the kind `others` are kept under their own headers. With
+    `may_be_empty`, a header alone is a table.
     """
 
     what: str
@@ -52,14 +53,17 @@ class Schema:
     may_be_blank: tuple[str, ...] = ()
     symbol_from_name: bool = False
     wide: str | None = None
-    keep_others: bool = False
+    others: Kind | None = None
+    may_be_empty: bool = False
 
     @property
     def headers(self) -> set[str]:
         return {header for column in self.columns for header in column.headers}
 
     def column(self, name: str) -> Column:
-        return next((column for column in self.columns if column.name == name), Column(name))
+        return next(
+            (column for column in self.columns if column.name == name), Column(name, self.others or "number")
+        )
 
 
 TIMESTAMP = Column(

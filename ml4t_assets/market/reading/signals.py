@@ -24,7 +24,7 @@ FEATURES = Schema(
     (TIMESTAMP, SYMBOL),
     keys=("symbol", "timestamp"),
     required=(("timestamp",),),
-    keep_others=True,
+    others="number",
 )
 
 

@@ -1,5 +1,6 @@
 """The one reader: any source, read as a declared schema, into a typed and sorted table with unique keys."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import polars as pl
@@ -15,6 +16,9 @@ from ml4t_assets.market.reading.numbers import holds_numbers, parse_numbers
 from ml4t_assets.market.reading.result import Reading, first_cases, found
 from ml4t_assets.market.reading.schema import Schema, plain
 from ml4t_assets.market.reading.settings import Layout, how_to_map
+from ml4t_assets.market.reading.sheet import Sheet
+
+_TYPES = {"date": pl.Date, "text": pl.String, "number": pl.Float64, "ratio": pl.Float64}
 
 
 @dataclass
@@ -25,15 +29,22 @@ class TableReading(Reading):
     wide: bool
 
 
-def load_table(source: Source, schema: Schema, layout: Layout) -> TableReading:
+def load_table(
+    source: Source, schema: Schema, layout: Layout, prepare: Callable[[Sheet], Sheet] | None = None
+) -> TableReading:
     """Read the schema's columns that the source has, as Date, String and Float64 (null for NaN and infinity).
 
     Rows that repeat in every column are read once. Rows that share their keys and differ are refused.
+    `prepare` sees each sheet before its columns are matched.
     """
     name = source_name(source)
     known = schema.headers | {plain(given) for given in layout.columns.values() if isinstance(given, str)}
     opened = open_sheets(source, known, layout.sheet)
+    opened = [prepare(sheet) if prepare and sheet.height else sheet for sheet in opened]
     sheets = [sheet for sheet in opened if sheet.height]
+    if not sheets and schema.may_be_empty and any(sheet.headers for sheet in opened):
+        types = {column.name: _TYPES[column.kind] for column in schema.columns}
+        return TableReading(pl.DataFrame(schema=types), [], {}, False)
     if not sheets:
         raise InputError(f"{name} has no rows of data. Expected a header and rows of {schema.what} under it.")
     findings = [finding for sheet in sheets for finding in sheet.findings]
@@ -86,7 +97,10 @@ def _parse_parts(
     texts: dict[str, None] = {}
     for group in groups.values():
         members, cells = [part for part, _ in group], pl.concat([cells for _, cells in group])
-        text = [name for name in cells.columns if name not in declared and not holds_numbers(cells[name])]
+        others = [name for name in cells.columns if name not in declared]
+        text = [name for name in others if schema.others == "number" and not holds_numbers(cells[name])]
+        if schema.others == "text":
+            cells = cells.with_columns(pl.selectors.by_name(others).cast(pl.String))
         try:
             tables.append(
                 _parse(cells.drop(pl.selectors.by_name(text)), schema, layout, members[0].sheet.separator)
@@ -146,10 +160,11 @@ def _parse_text(cells: pl.Series) -> pl.Series:
 
 
 def _parse_choice(cells: pl.Series, spellings: dict[str, str]) -> pl.Series:
-    text = _parse_text(cells).str.to_lowercase()
-    unknown = ~text.is_in(list(spellings)).fill_null(False)
+    text = _parse_text(cells).str.to_lowercase().str.replace_all(r"[\s_-]", "")
+    meanings = {plain(spelling): meaning for spelling, meaning in spellings.items()}
+    unknown = ~text.is_in(list(meanings)).fill_null(False)
     refuse_any(cells.name, unknown, f"is none of {', '.join(spellings)}. Correct the cell.")
-    return text.replace(spellings)
+    return text.replace(meanings)
 
 
 def _locate(parts: list[Part], row: int) -> tuple[Part, int]:
