@@ -13,29 +13,18 @@ from ml4t_assets.errors import InputError, suggest
 from ml4t_assets.features.engine import evaluate
 from ml4t_assets.features.formula import Features, Formula
 from ml4t_assets.features.inputs import FeatureInputs, available
+from ml4t_assets.features.spacing import DAILY, TRADING_DAYS, Spacing
 from ml4t_assets.findings import Finding
 from ml4t_assets.settings import Settings
 
+# Under two years of bars, a study's default families are those whose windows are short.
+_LONG = ("momentum", "volatility", "trend", "ranks", "persistence", "seasonality", "peers")
+_SHORT = ("reversal", "oscillators", "bar_shape", "price_volume", "liquidity")
 # Each family is the module of that name in `families`; beside it are its settings and their defaults.
+# A model's columns come in this order, however a study lists them, since their order can move a tree.
 FAMILIES: Mapping[str, Mapping[str, Any]] = {
-    "momentum": {},
-    "volatility": {},
-    "trend": {},
-    "oscillators": {},
-    "liquidity": {},
-    "ranks": {},
-    "reversal": {},
-    "bar_shape": {},
-    "price_volume": {},
-    "persistence": {},
-    "seasonality": {},
-    "peers": {},
-    "market": {},
-    "yields": {},
-    "dollar": {},
-    "us_equities": {},
-    "etfs": {},
-    "fx": {},
+    **{family: {} for family in ("us_equities", "etfs", "fx", *_LONG, *_SHORT)},
+    **{family: {} for family in ("alpha158", "market", "yields", "dollar")},
     "garch": {"burn_in": 504, "refit": 63, "asymmetric": False},
     "hmm": {"burn_in": 756, "refit": 63, "source": "market"},
     "wasserstein": {"burn_in": 756, "refit": 63},
@@ -44,6 +33,8 @@ FAMILIES: Mapping[str, Mapping[str, Any]] = {
     "fractional": {"d": 0.4},
     "fractional_etfs": {},
 }
+# A formula may read these families' features without the study listing them.
+READABLE = (*_LONG, *_SHORT, "alpha158", "market", "yields", "dollar")
 
 
 class FamilyChoice(Settings):
@@ -84,22 +75,29 @@ class FeaturePlan:
     Attributes:
         left_out: the features whose input the data lacks, one finding per set of missing inputs.
         modules: the modules whose source, with what they import, decides the values.
+        families: the first family that has each feature.
     """
 
     formulas: Mapping[str, Formula]
     left_out: list[Finding]
     modules: tuple[str, ...]
+    families: Mapping[str, str]
 
     @property
     def names(self) -> tuple[str, ...]:
         return tuple(self.formulas)
 
 
-def default_families(n_bars: int) -> list[FamilyChoice]:
+def default_families(n_bars: int, bars_per_year: int = TRADING_DAYS) -> list[FamilyChoice]:
     """Families that fit no model. Under two years of bars, only those whose windows are short."""
-    short = ["reversal", "oscillators", "bar_shape", "price_volume", "liquidity"]
-    long = ["momentum", "volatility", "trend", "ranks", "persistence", "seasonality", "peers"]
-    return [FamilyChoice.model_validate(family) for family in (long + short if n_bars >= 504 else short)]
+    families = _LONG + _SHORT if n_bars >= 2 * Spacing.of(bars_per_year).year else _SHORT
+    return [FamilyChoice.model_validate(family) for family in families]
+
+
+def readable_features(spacing: Spacing) -> Features:
+    """The built-in features that a formula may read whether or not its study lists them."""
+    choices = [FamilyChoice.model_validate(family) for family in READABLE]
+    return {name: formula for choice in choices for name, formula in _family(choice, spacing).items()}
 
 
 def plan_features(
@@ -107,19 +105,24 @@ def plan_features(
     fields: frozenset[str],
     symbols: tuple[str, ...],
     series: frozenset[str] = frozenset(),
+    spacing: Spacing = DAILY,
 ) -> FeaturePlan:
     """Resolve the chosen families against what the data has. Nothing is computed."""
-    choices = list(choices)
+    choices = sorted(
+        choices, key=lambda choice: (list(FAMILIES).index(choice.family), choice.model_dump_json())
+    )
     present = available(fields, symbols, series)
     formulas: Features = {}
     lacking: dict[frozenset[str], list[str]] = defaultdict(list)
-    for name, formula in _merge(choices).items():
+    merged, owners = _merge(choices, spacing)
+    for name, formula in merged.items():
         if missing := formula.needs - present:
             lacking[missing].append(name)
         else:
             formulas[name] = formula
     findings = [_left_out(missing, names) for missing, names in lacking.items()]
-    return FeaturePlan(formulas, findings, (__name__, *sorted({family_module(choice) for choice in choices})))
+    modules = (__name__, *sorted({family_module(choice) for choice in choices}))
+    return FeaturePlan(formulas, findings, modules, owners)
 
 
 def compute_features(
@@ -133,19 +136,24 @@ def family_module(choice: FamilyChoice) -> str:
     return f"ml4t_assets.features.families.{choice.family}"
 
 
-def _merge(choices: list[FamilyChoice]) -> Features:
+def _family(choice: FamilyChoice, spacing: Spacing) -> Features:
+    settings = {key: getattr(choice, key) for key in FAMILIES[choice.family]}
+    features: Features = import_module(family_module(choice)).features(spacing, **settings)
+    return features
+
+
+def _merge(choices: list[FamilyChoice], spacing: Spacing) -> tuple[Features, dict[str, str]]:
     merged: Features = {}
     owners: dict[str, str] = {}
     for choice in choices:
-        settings = {key: getattr(choice, key) for key in FAMILIES[choice.family]}
-        for name, formula in import_module(family_module(choice)).features(**settings).items():
+        for name, formula in _family(choice, spacing).items():
             owner = owners.setdefault(name, choice.family)
             if merged.setdefault(name, formula) != formula:
                 raise InputError(
                     f"The entries '{owner}' and '{choice.family}' under `features` define '{name}' in "
                     "different ways. Keep one of the two."
                 )
-    return merged
+    return merged, owners
 
 
 def _left_out(missing: frozenset[str], names: list[str]) -> Finding:

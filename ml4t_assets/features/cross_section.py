@@ -24,24 +24,75 @@ def winsorised(values: Formula) -> Formula:
 
 
 @by_date
-def across_mean(values: Floats) -> Floats:
-    """The mean of each row's values, as one column."""
-    return _row_sums(values) / _row_counts(values)
+def _winsorised(values: Floats, eligible: Bools) -> Floats:
+    return _clipped(values, np.where(eligible, values, np.nan))
 
 
 @by_date
-def across_median(values: Floats) -> Floats:
-    """The median of each row's values, as one column."""
+def _standardised(values: Floats, eligible: Bools) -> Floats:
+    return row_standardised(np.where(eligible, values, np.nan))
+
+
+@by_date
+def _rank(values: Floats, eligible: Bools) -> Floats:
+    return row_ranks(np.where(eligible, values, np.nan))
+
+
+def row_sums(values: Floats) -> Floats:
+    # `sum` pairs its terms by position, so its rounding would change with columns that are all missing.
+    return np.cumsum(np.where(np.isnan(values), 0.0, values), axis=1)[:, -1:]
+
+
+def row_means(values: Floats) -> Floats:
+    return row_sums(values) / _row_counts(values)
+
+
+def row_medians(values: Floats) -> Floats:
     return _quantiles(values, np.array([0.5]))
+
+
+def row_centred(values: Floats) -> Floats:
+    # Measured from one of the values, so that equal values have no spread at all.
+    values = values - np.fmax.reduce(values, axis=1, keepdims=True)
+    return values - row_means(values)
+
+
+def row_sds(values: Floats) -> Floats:
+    return _spread(row_centred(values))
+
+
+def row_standardised(values: Floats) -> Floats:
+    centred = row_centred(values)
+    return centred / _spread(centred)
+
+
+def row_winsorised(values: Floats) -> Floats:
+    return _clipped(values, values)
+
+
+def row_ranks(values: Floats) -> Floats:
+    # Infinity sorts last as NaN does, but keeps numpy on its vectorised sort.
+    keys = np.ascontiguousarray(np.where(np.isfinite(values), values, np.inf))
+    ranks = np.full(keys.shape, np.nan)
+    _average_ties(keys, np.argsort(keys, axis=1), _row_counts(keys), ranks)
+    return ranks
+
+
+# Of each row's values, as one column.
+across_mean, across_median = by_date(row_means), by_date(row_medians)
 
 
 def _row_counts(values: Floats) -> Ints:
     return np.isfinite(values).sum(axis=1, keepdims=True)
 
 
-def _row_sums(values: Floats) -> Floats:
-    # `sum` pairs its terms by position, so its rounding would change with columns that are all missing.
-    return np.cumsum(np.where(np.isnan(values), 0.0, values), axis=1)[:, -1:]
+def _spread(centred: Floats) -> Floats:
+    return np.sqrt(row_sums(centred * centred) / np.maximum(_row_counts(centred) - 1, 0))
+
+
+def _clipped(values: Floats, sample: Floats) -> Floats:
+    limits = _quantiles(sample, np.array([0.01, 0.99]))
+    return np.minimum(np.maximum(values, limits[:, :1]), limits[:, 1:])
 
 
 def _quantiles(values: Floats, levels: Floats) -> Floats:
@@ -50,31 +101,6 @@ def _quantiles(values: Floats, levels: Floats) -> Floats:
     low = np.take_along_axis(ordered, np.floor(position).astype(np.int64), axis=1)
     high = np.take_along_axis(ordered, np.ceil(position).astype(np.int64), axis=1)
     return low + (high - low) * (position % 1)
-
-
-@by_date
-def _winsorised(values: Floats, eligible: Bools) -> Floats:
-    limits = _quantiles(np.where(eligible, values, np.nan), np.array([0.01, 0.99]))
-    return np.minimum(np.maximum(values, limits[:, :1]), limits[:, 1:])
-
-
-@by_date
-def _standardised(values: Floats, eligible: Bools) -> Floats:
-    values = np.where(eligible, values, np.nan)
-    # Measured from one of the values, so that equal values have no spread at all.
-    values -= np.fmax.reduce(values, axis=1, keepdims=True)
-    count = _row_counts(values)
-    values -= _row_sums(values) / count
-    return values / np.sqrt(_row_sums(values * values) / (count - 1))
-
-
-@by_date
-def _rank(values: Floats, eligible: Bools) -> Floats:
-    # Infinity sorts last as NaN does, but keeps numpy on its vectorised sort.
-    keys = np.ascontiguousarray(np.where(eligible & np.isfinite(values), values, np.inf))
-    ranks = np.full(keys.shape, np.nan)
-    _average_ties(keys, np.argsort(keys, axis=1), _row_counts(keys), ranks)
-    return ranks
 
 
 @njit(cache=True, nogil=True)

@@ -1,18 +1,19 @@
 """Features that users write as polars expressions."""
 
 import sys
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import redirect_stdout
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, redirect_stdout, suppress
 from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
 
-from ml4t_assets.arrays import Bools, Floats
+from ml4t_assets.arrays import Bools, Floats, Ints
 from ml4t_assets.errors import InputError
 from ml4t_assets.market.bars import Market
 
-_PRICE_COLUMNS = ("open", "high", "low", "close", "raw_close", "volume")
+_KEYS = ("timestamp", "symbol")
+PRICE_COLUMNS = ("open", "high", "low", "close", "raw_close", "volume")
 
 
 @dataclass(frozen=True)
@@ -20,7 +21,8 @@ class Expression:
     """A named expression over one symbol's bars in date order, or over one date's symbols.
 
     It may read the adjusted `open`, `high`, `low` and `close`, `raw_close`, `volume`, `timestamp`, `symbol`,
-    and the expressions before it by name. A bar on which a listed name has no price is a row of nulls.
+    and by name the expressions before it, feature files' columns, groups and built-in features. A bar on
+    which a listed name has no price has null prices.
     """
 
     name: str
@@ -28,25 +30,56 @@ class Expression:
     over: str = "symbol"
 
 
+def columns_read(expressions: Sequence[Expression], offered: Sequence[str]) -> list[str]:
+    """What the expressions read beyond the prices and each other. A pattern selects among `offered`."""
+    own, names = {*_KEYS, *PRICE_COLUMNS}, set[str]()
+    for expression in expressions:
+        with _reported(expression, [*_KEYS, *PRICE_COLUMNS]):
+            waiting = [_built(expression)]
+        while waiting:
+            part = waiting.pop()
+            waiting += (inputs := part.meta.pop())
+            if not inputs and part.meta.has_multiple_outputs():
+                with suppress(pl.exceptions.PolarsError):  # Running it will say what is missing.
+                    names |= set(pl.DataFrame(schema=[*own.union(offered)]).select(part).columns) - own
+            names |= set(part.meta.root_names()) - own
+        own.add(expression.name)
+    return sorted(names)
+
+
 def expression_features(
-    expressions: Sequence[Expression], market: Market, eligible: Bools | None = None
+    expressions: Sequence[Expression],
+    market: Market,
+    eligible: Bools | None = None,
+    columns: Mapping[str, Floats] | None = None,
+    groups: Mapping[str, tuple[Ints, Sequence[str]]] | None = None,
+    bars: int | None = None,
 ) -> Iterator[tuple[str, Floats]]:
     """Each expression's values as a (dates, symbols) matrix.
 
     Args:
         eligible: the names that a date's expressions see; by default all with a price. A file holds names
             that join its index later, so a rank among all of them would know who will.
+        columns: further (dates, symbols) matrices that they may read.
+        groups: text columns that they may read, as codes of that shape and the name of each code.
+        bars: use only the first so many, to try the expressions out.
     """
     if not expressions:
         return
     listed = np.maximum.accumulate(np.isfinite(market.close), axis=0).T
+    if bars is not None:
+        listed[:, bars:] = False
     symbol, bar = np.nonzero(listed)
-    prices = {name: getattr(market, name) for name in _PRICE_COLUMNS}
+    numbers = {**(columns or {}), **{name: getattr(market, name) for name in PRICE_COLUMNS}}
     frame = pl.DataFrame(
         {
             "timestamp": market.dates[bar],
             "symbol": pl.Series(market.symbols).gather(symbol),
-            **{name: matrix.T[listed] for name, matrix in prices.items() if matrix is not None},
+            **{name: matrix.T[listed] for name, matrix in numbers.items() if matrix is not None},
+            **{
+                name: pl.Series([*labels, None], dtype=pl.String).gather(codes.T[listed])
+                for name, (codes, labels) in (groups or {}).items()
+            },
         },
         nan_to_null=True,
     )
@@ -63,20 +96,32 @@ def expression_features(
 
 
 def _evaluate(expression: Expression, frame: pl.DataFrame) -> Floats:
-    if expression.name in ("timestamp", "symbol", *_PRICE_COLUMNS):
+    if expression.name in (*_KEYS, *PRICE_COLUMNS):
         raise InputError(
             f"The feature '{expression.name}' has the name of a price column. Rename the function."
         )
+    with _reported(expression, frame.columns):
+        value = _built(expression).over(expression.over).cast(pl.Float64).alias(expression.name)
+        return frame.with_columns(value)[expression.name].to_numpy()
+
+
+def _built(expression: Expression) -> pl.Expr:
+    built = expression.build()
+    if not isinstance(built, pl.Expr):
+        raise TypeError(f"it returned {type(built).__name__}")
+    return built
+
+
+@contextmanager
+def _reported(expression: Expression, columns: Sequence[str]) -> Iterator[None]:
+    """Keeps what the user's code prints off the standard output, and names the feature that failed."""
     try:
         with redirect_stdout(sys.stderr):
-            built = expression.build()
-            if not isinstance(built, pl.Expr):
-                raise TypeError(f"it returned {type(built).__name__}")
-            value = built.over(expression.over).cast(pl.Float64).alias(expression.name)
-            return frame.with_columns(value)[expression.name].to_numpy()
+            yield
     except (Exception, pl.exceptions.PanicException) as error:
         cause = str(error).partition("\n")[0]
         raise InputError(
             f"The feature '{expression.name}' failed: {type(error).__name__}: {cause}. It must take no argument "
-            f"and return a numeric polars expression over the columns {', '.join(frame.columns)}."
+            f"and return a numeric polars expression over the columns {', '.join(columns)}, feature files' "
+            "columns, groups and built-in features."
         ) from error

@@ -39,6 +39,11 @@ class Formula:
         return frozenset([self.need] if self.need else []).union(*(part.needs for part in self.operands))
 
     @cached_property
+    def depth(self) -> int:
+        """The longest chain of steps that ends with this one."""
+        return 1 + max((part.depth for part in self.operands), default=0)
+
+    @cached_property
     def _hash(self) -> int:
         return hash((self.function, self.arguments))
 

@@ -1,18 +1,23 @@
 """The returns and volumes that the families build on."""
 
-import math
-
 import numpy as np
 
 from ml4t_assets.arrays import Bools, Floats
 from ml4t_assets.features.cross_section import across_mean
-from ml4t_assets.features.formula import Formula, by_date, log
-from ml4t_assets.features.inputs import CLOSE, DOLLAR_PRICES, ELIGIBLE, RAW_CLOSE, RAW_VOLUME
+from ml4t_assets.features.formula import Formula, by_date, log, over_history
+from ml4t_assets.features.inputs import (
+    BENCHMARK_RETURNS,
+    CLOSE,
+    DOLLAR_PRICES,
+    ELIGIBLE,
+    RAW_CLOSE,
+    RAW_VOLUME,
+)
 from ml4t_assets.features.smoothing import carried
+from ml4t_assets.features.spacing import DAILY
 from ml4t_assets.features.windows import lag
 
-YEAR = 252
-ANNUALISE = math.sqrt(YEAR)
+YEAR, ANNUALISE = DAILY.year, DAILY.annualise
 
 
 def earlier(prices: Formula, bars: int) -> Formula:
@@ -35,11 +40,16 @@ def _of_members(values: Floats, eligible: Bools) -> Floats:
     return np.where(eligible | ~eligible.any(axis=1, keepdims=True), values, np.nan)
 
 
+@over_history
+def _benchmark_or(equal_weight: Floats, benchmark: Floats | None) -> Floats:
+    return equal_weight if benchmark is None else benchmark[:, None]
+
+
 PREVIOUS_CLOSE = earlier(CLOSE, 1)
 RETURN = ret(1)
 LOG_RETURN = log_return(CLOSE)
 MEMBER_RETURNS = _of_members(RETURN, ELIGIBLE)
-MARKET_RETURN = across_mean(MEMBER_RETURNS)
+MARKET_RETURN = _benchmark_or(across_mean(MEMBER_RETURNS), BENCHMARK_RETURNS)
 MARKET_LOG_RETURN = log(MARKET_RETURN + 1)
 DOLLAR_LOG_RETURN = across_mean(log_return(DOLLAR_PRICES))
 DOLLAR_VOLUME = RAW_CLOSE * RAW_VOLUME

@@ -17,7 +17,8 @@ from ml4t_assets.arrays import Floats, Ints
 from ml4t_assets.features.formula import Formula, clip, given, kernel_input, over_history
 from ml4t_assets.parallel import map_spans
 
-_MEAN = -1
+# What `moments` gives in place of an sd. The sum over the count is exact on whole numbers, so equal shares tie.
+_MEAN, SUM, SUM_OVER_COUNT = -1, -2, -3
 # A spread this small beside the mean is the rounding of a constant.
 _ROUNDING = 1e-10
 
@@ -26,12 +27,12 @@ _ROUNDING = 1e-10
 def lag(values: Floats, bars: int) -> Floats:
     lagged = np.empty(values.shape)
     lagged[:bars] = np.nan
-    lagged[bars:] = values[:-bars]
+    lagged[bars:] = values[: max(len(values) - bars, 0)]
     return lagged
 
 
 def mean(values: Formula, window: int) -> Formula:
-    return _rolling(values, window, _moments, _MEAN)
+    return _rolling(values, window, moments, _MEAN)
 
 
 def total(values: Formula, window: int) -> Formula:
@@ -40,15 +41,15 @@ def total(values: Formula, window: int) -> Formula:
 
 
 def sd(values: Formula, window: int, ddof: int = 1) -> Formula:
-    return _rolling(values, window, _moments, ddof)
+    return _rolling(values, window, moments, ddof)
 
 
 def highest(values: Formula, window: int) -> Formula:
-    return _rolling(values, window, _extremes, 1)
+    return _rolling(values, window, extremes, 1)
 
 
 def lowest(values: Formula, window: int) -> Formula:
-    return _rolling(values, window, _extremes, -1)
+    return _rolling(values, window, extremes, -1)
 
 
 def zscore(values: Formula, window: int) -> Formula:
@@ -81,9 +82,21 @@ def _covariance(x: Formula, y: Formula, window: int) -> Formula:
 @over_history
 def _rolling(values: Floats, window: int, kernel: Callable[..., None], variant: int) -> Floats:
     values = kernel_input(values)
+    ready = first_bars(values) + (window - 1)
+    return _in_blocks(values, window, kernel, variant, math.ceil(window * 4 / 5), ready)
+
+
+@over_history
+def so_far(values: Floats, window: int, fewest: int, kernel: Callable[..., None], variant: int) -> Floats:
+    """A window that has a value as soon as `fewest` of its bars are present. One of 0 holds every bar."""
+    window, ready = min(window or len(values), len(values)), np.zeros(values.shape[1], np.int64)
+    return _in_blocks(kernel_input(values), window, kernel, variant, fewest, ready)
+
+
+def _in_blocks(
+    values: Floats, window: int, kernel: Callable[..., None], variant: int, fewest: int, ready: Ints
+) -> Floats:
     result = np.empty(values.shape)
-    ready = _first_bars(values) + (window - 1)
-    fewest = math.ceil(window * 4 / 5)
     map_spans(
         lambda start, stop: kernel(values, window, variant, fewest, ready, start, stop, result),
         -(-len(values) // window),
@@ -92,7 +105,7 @@ def _rolling(values: Floats, window: int, kernel: Callable[..., None], variant: 
 
 
 @njit(cache=True, nogil=True)
-def _first_bars(values: Floats) -> Ints:
+def first_bars(values: Floats) -> Ints:
     first = np.empty(values.shape[1], np.int64)
     for column in range(values.shape[1]):
         bar = 0
@@ -117,10 +130,10 @@ def _accumulate(row: Floats, origin: Floats, sums: Floats) -> None:
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
-def _moments(
+def moments(
     values: Floats, window: int, ddof: int, fewest: int, ready: Ints, start: int, stop: int, result: Floats
 ) -> None:
-    """The mean or the sd. Sums are taken about a value inside the window, so a constant's sd is 0."""
+    """The sum, mean or sd. Sums are taken about a value inside the window, so a constant's sd is 0."""
     width = values.shape[1]
     tails = np.zeros((window, 3 * width))
     for block in range(start, stop):
@@ -144,14 +157,18 @@ def _moments(
                 second = tail[2, i] + head[2, i] + shift * (2 * head[1, i] + head[0, i] * shift)
                 offset = first / count
                 value = origin + offset
-                if ddof != _MEAN:
+                if ddof == SUM:
+                    value = origin * count + first
+                elif ddof == SUM_OVER_COUNT:
+                    value = (origin * count + first) / count if first != 0 else origin
+                elif ddof != _MEAN:
                     spread = math.sqrt((second - first * offset) / (count - ddof))
                     value = spread if spread > _ROUNDING * abs(value) else 0.0
                 row[i] = value if (count >= fewest) & (bar >= ready[i]) else np.nan
 
 
 @njit(cache=True, nogil=True)
-def _extremes(
+def extremes(
     values: Floats, window: int, side: int, fewest: int, ready: Ints, start: int, stop: int, result: Floats
 ) -> None:
     """The maximum if `side` is 1, the minimum if it is −1."""

@@ -1,7 +1,7 @@
 """Everything that follows from a study's data alone: eligibility, features and labels."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -12,16 +12,20 @@ from ml4t_assets.features.catalog import (
     FamilyChoice,
     FeatureInputs,
     FeaturePlan,
-    compute_features,
     plan_features,
 )
-from ml4t_assets.features.expressions import Expression, expression_features
+from ml4t_assets.features.expressions import Expression
+from ml4t_assets.features.feature_set import FeatureSet
 from ml4t_assets.features.files import FeatureTable
+from ml4t_assets.features.spacing import Spacing
+from ml4t_assets.features.text.entry import NamedFormula
 from ml4t_assets.findings import Finding
 from ml4t_assets.labels.forward_return import forward_return, horizon_of, known_return
 from ml4t_assets.labels.label import Label
 from ml4t_assets.market.bars import Market
-from ml4t_assets.market.calendar import Sample
+from ml4t_assets.market.benchmark import Benchmark
+from ml4t_assets.market.calendar import Sample, bars_per_year
+from ml4t_assets.market.groups import Groups
 from ml4t_assets.market.universe import UniverseRules, eligibility
 from ml4t_assets.panel.grid import Grid
 
@@ -32,6 +36,8 @@ class Dataset:
 
     Attributes:
         frozen_from: the bar from which no model-based feature fits a parameter.
+        benchmark: the market of features such as beta. Without one, it is the eligible names' mean.
+        formulas: the features that are written as text.
     """
 
     market: Market
@@ -43,6 +49,9 @@ class Dataset:
     files: Sequence[FeatureTable]
     expressions: Sequence[Expression]
     frozen_from: int
+    groups: Groups | None = field(default=None, kw_only=True)
+    benchmark: Benchmark | None = field(default=None, kw_only=True)
+    formulas: Sequence[NamedFormula] = field(default=(), kw_only=True)
 
     @cached_property
     def eligible(self) -> Bools:
@@ -54,27 +63,29 @@ class Dataset:
         return Grid.of(self.market.dates, self.market.symbols, self.eligible, sample, since)
 
     @cached_property
+    def spacing(self) -> Spacing:
+        """The bars before the holdout decide the length of the built-in features' windows."""
+        return Spacing.of(bars_per_year(self.market.dates[: self.frozen_from]))
+
+    @cached_property
     def feature_plan(self) -> FeaturePlan:
         """The built-in features that this data supports."""
         series = frozenset(name for file in self.files if file.market_wide for name in file.names)
-        return plan_features(self.families, self.market.fields, self.market.symbols, series)
+        return plan_features(self.families, self.market.fields, self.market.symbols, series, self.spacing)
+
+    @cached_property
+    def feature_set(self) -> FeatureSet:
+        """Every feature: built in, from a file, from a plugin or written as a formula."""
+        base = replace(self.feature_inputs({}), groups=self.groups, benchmark=self.benchmark)
+        return FeatureSet(self.feature_plan, self.files, self.expressions, self.formulas, base, self.spacing)
 
     def feature_names(self) -> list[str]:
         """The name of every feature. Nothing is computed."""
-        supplied = [name for file in self.files for name in file.names]
-        return [*self.feature_plan.names, *supplied, *(expression.name for expression in self.expressions)]
+        return self.feature_set.names
 
-    def features(self, since: int = 0) -> Iterator[tuple[str, Floats]]:
-        """Each feature as a (dates, symbols) matrix from bar `since` on, one at a time and in no set order."""
-        series = {}
-        for file in self.files:
-            for name, matrix in file.as_known(self.market):
-                if file.market_wide:
-                    series[name] = matrix[:, 0]
-                yield name, matrix[since:]
-        yield from compute_features(self.feature_plan, self.feature_inputs(series), since)
-        for name, matrix in expression_features(self.expressions, self.market, self.eligible):
-            yield name, matrix[since:]
+    def features(self, since: int = 0, names: Collection[str] | None = None) -> Iterator[tuple[str, Floats]]:
+        """These features, or all, as (dates, symbols) matrices from bar `since` on, one at a time."""
+        return self.feature_set.compute(names, since)
 
     def feature_inputs(self, series: Mapping[str, Floats]) -> FeatureInputs:
         """What the plan's formulas read."""

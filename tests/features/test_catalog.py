@@ -2,12 +2,16 @@
 
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from ml4t_assets.errors import InputError
 from ml4t_assets.features.catalog import FAMILIES, FamilyChoice, default_families, plan_features
+from tests.features.computing import changed, dataset_of
+from tests.markets import random_market
 
 OHLCV = frozenset({"open", "high", "low", "close", "volume"})
 
@@ -76,3 +80,23 @@ def test_the_code_version_covers_only_the_chosen_families():
 def test_reading_a_study_loads_no_compiler():
     script = "import sys, ml4t_assets.features.catalog; assert not {'numba', 'scipy'} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", script], check=True, cwd=Path(__file__).parents[2])
+
+
+@pytest.mark.parametrize(("year", "step"), [(52, "7D"), (12, "1M"), (4, "3M")])
+def test_windows_fit_the_spacing_of_the_bars(year, step):
+    market = random_market(n_symbols=8, n_dates=6 * year + 30)
+    unit = f"datetime64[{step[-1]}]"
+    dates = np.datetime64("2000-01-07").astype(unit) + int(step[:-1]) * np.arange(len(market.dates))
+    market = replace(changed(market, lambda values: values * 10), dates=dates.astype("datetime64[D]"))
+    for families in ([*default_families(2 * year, year), "market", "etfs", "fx"], ["us_equities"]):
+        found = dict(dataset_of(market, families=families).features())
+        month, window = max(year // 12, 1), max(year, 6)
+        # The median, since one set clips each date's extremes.
+        momentum = market.close[-1 - month] / market.close[-1 - year] - 1
+        assert np.median(found[f"skip_{year}"][-1]) == pytest.approx(np.median(momentum))
+        returns = np.diff(np.log(market.close[-1 - window :]), axis=0)
+        np.testing.assert_allclose(
+            found[f"vol_{window}"][-1], returns.std(axis=0, ddof=1) * year**0.5, rtol=0.05
+        )
+        # No window is too long to fill, or so short that its statistic is a constant.
+        assert [name for name, values in found.items() if not np.nanstd(values[-year:]) > 0] == []

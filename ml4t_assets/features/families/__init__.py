@@ -1,1 +1,1 @@
-"""One module per feature family. Each has a `features` function that maps names to formulas."""
+"""One module per feature family. Each has a `features` function, from the bars' spacing to named formulas."""

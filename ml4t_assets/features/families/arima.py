@@ -16,11 +16,12 @@ from ml4t_assets.features.formula import Features, outputs
 from ml4t_assets.features.likelihood import best_fit
 from ml4t_assets.features.refits import Model, refitted
 from ml4t_assets.features.returns import LOG_RETURN
+from ml4t_assets.features.spacing import Spacing
 
 _BOUNDS = ((-np.inf, np.inf), (-0.99, 0.99), (-0.99, 0.99))
 
 
-def features(burn_in: int, refit: int) -> Features:
+def features(spacing: Spacing, burn_in: int, refit: int) -> Features:
     fitted = refitted(Model(_forecasts, 3), LOG_RETURN, burn_in, refit)
     return outputs(fitted, "arima_forecast", "arima_residual", "arima_residual_z")
 

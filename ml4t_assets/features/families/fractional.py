@@ -10,13 +10,14 @@ from ml4t_assets.features.formula import Features, Formula, given, log, over_his
 from ml4t_assets.features.inputs import CLOSE
 from ml4t_assets.features.returns import VOLUME
 from ml4t_assets.features.smoothing import carried
+from ml4t_assets.features.spacing import Spacing
 from ml4t_assets.features.windows import mean
 from ml4t_assets.parallel import map_threads
 
 CUT = 1e-5
 
 
-def features(d: float) -> Features:
+def features(spacing: Spacing, d: float) -> Features:
     return {"frac_price": difference(log(CLOSE), d), "frac_volume": difference(log(VOLUME), d)}
 
 

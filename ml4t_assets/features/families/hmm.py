@@ -15,16 +15,18 @@ from ml4t_assets.features.formula import Features, output, over_history
 from ml4t_assets.features.inputs import symbol_close
 from ml4t_assets.features.refits import Model, refitted
 from ml4t_assets.features.returns import DOLLAR_LOG_RETURN, MARKET_LOG_RETURN, earlier, log_return
+from ml4t_assets.features.spacing import FOR_SD, Spacing
 
 STARTS = 10
 # Added to each variance, as a share of the sample's, so that no state collapses on to a few bars.
 _RIDGE = 1e-4
 
 
-def features(burn_in: int, refit: int, source: str) -> Features:
+def features(spacing: Spacing, burn_in: int, refit: int, source: str) -> Features:
     factors = {"market": MARKET_LOG_RETURN, "dollar": DOLLAR_LOG_RETURN}
     returns = factors[source] if source in factors else log_return(symbol_close(source))
-    fitted = refitted(Model(_regimes, 2), _paired(100 * returns, 100 * vol(21, returns)), burn_in, refit)
+    observed = _paired(100 * returns, 100 * vol(spacing, spacing.bars(21, FOR_SD), returns))
+    fitted = refitted(Model(_regimes, 2), observed, burn_in, refit)
     high = output(fitted, 0)
     if source == "dollar":
         return {"hmm_high_vol": high, "hmm_change_5": high - earlier(high, 5)}

@@ -16,16 +16,17 @@ from ml4t_assets.features.formula import Features, log, output
 from ml4t_assets.features.inputs import CLOSE
 from ml4t_assets.features.likelihood import best_fit
 from ml4t_assets.features.refits import Model, refitted
+from ml4t_assets.features.spacing import Spacing
 from ml4t_assets.features.windows import mean
 
 _BOUNDS = ((-14.0, 7.0), (-23.0, 0.0))
 _GRID = [np.array(point) for point in product((-5.0, -2.0), (-17.0, -12.0, -7.0))]
 
 
-def features(burn_in: int, refit: int) -> Features:
+def features(spacing: Spacing, burn_in: int, refit: int) -> Features:
     fitted = refitted(Model(_trend, 5), log(CLOSE), burn_in, refit)
     return {
-        "kalman_level_gap": output(fitted, 0) - mean(log(CLOSE), 63),
+        "kalman_level_gap": output(fitted, 0) - mean(log(CLOSE), spacing.bars(63, 3)),
         "kalman_slope": output(fitted, 1),
         "kalman_slope_z": output(fitted, 2),
         "kalman_innovation": output(fitted, 3),

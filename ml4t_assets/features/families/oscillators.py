@@ -5,6 +5,7 @@ from ml4t_assets.features.inputs import CLOSE, HIGH, LOW
 from ml4t_assets.features.returns import PREVIOUS_CLOSE, RETURN
 from ml4t_assets.features.scans import mean_deviation
 from ml4t_assets.features.smoothing import wilder
+from ml4t_assets.features.spacing import FOR_SD, Spacing
 from ml4t_assets.features.windows import highest, lowest, mean, zscore
 
 
@@ -17,6 +18,10 @@ def rsi(window: int) -> Formula:
 def range_position(window: int, high: Formula = CLOSE, low: Formula = CLOSE) -> Formula:
     """0 at the window's low and 1 at its high."""
     return (CLOSE - lowest(low, window)) / (highest(high, window) - lowest(low, window))
+
+
+def range_positions(spacing: Spacing, *days: int) -> Features:
+    return {f"range_position_{n}": range_position(n) for n in spacing.windows(*days, least=FOR_SD)}
 
 
 def stochastic(window: int) -> Formula:
@@ -39,12 +44,13 @@ def up_share(window: int) -> Formula:
     return mean(above(RETURN, 0), window)
 
 
-def features() -> Features:
+def features(spacing: Spacing) -> Features:
+    quarter = spacing.bars(63, FOR_SD)
     return {
         **{f"rsi_{window}": rsi(window) for window in (7, 14)},
         "percent_b_20": percent_b(20),
-        **{f"range_position_{window}": range_position(window) for window in (21, 63)},
-        "up_share_63": up_share(63),
+        **range_positions(spacing, 21, 63),
+        f"up_share_{quarter}": up_share(quarter),
         "stochastic_14": stochastic(14),
         "cci_20": cci(20),
     }

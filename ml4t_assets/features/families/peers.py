@@ -1,15 +1,16 @@
 """A name's return against that of the names that it has moved with, which stand in for its industry."""
 
+import math
+
 import numpy as np
 from numba import njit
 
 from ml4t_assets.arrays import Floats, Ints
 from ml4t_assets.features.formula import Features, over_history
-from ml4t_assets.features.returns import MEMBER_RETURNS, RETURN, YEAR
+from ml4t_assets.features.returns import MEMBER_RETURNS, RETURN
+from ml4t_assets.features.spacing import FOR_SLOPE, Spacing
 from ml4t_assets.features.windows import sd, total
 
-REGROUP_BARS = 63
-FEWEST_BARS = 202
 FEWEST_PEERS, MOST_PEERS, NAMES_PER_PEER = 3, 10, 20
 # Returns are compared as whole numbers up to 128. float32 sums a year of their products exactly, so the
 # choice of peers does not depend on the order in which a matrix product adds.
@@ -17,31 +18,32 @@ _LARGEST_Z, _STEPS_PER_Z = 4, 32
 _NAMES_AT_ONCE = 512
 
 
-def features() -> Features:
-    expected = _expected_from_peers(RETURN, MEMBER_RETURNS)
+def features(spacing: Spacing) -> Features:
+    expected = _expected_from_peers(RETURN, MEMBER_RETURNS, spacing.bars(252, 36), spacing.bars(63))
     gap = RETURN - expected
+    usual_gap, windows = sd(gap, spacing.bars(63, FOR_SLOPE)), spacing.windows(5, 21, 126, least=2)
     return {
         "peer_ret_1": expected,
-        "peer_gap_1": gap / sd(gap, 63),
-        **{f"peer_ret_{window}": total(expected, window) for window in (5, 21, 126)},
-        **{f"peer_gap_{window}": total(gap, window) / sd(gap, 63) for window in (5, 21, 126)},
+        "peer_gap_1": gap / usual_gap,
+        **{f"peer_ret_{window}": total(expected, window) for window in windows},
+        **{f"peer_gap_{window}": total(gap, window) / usual_gap for window in windows},
     }
 
 
 @over_history
-def _expected_from_peers(returns: Floats, member_returns: Floats) -> Floats:
+def _expected_from_peers(returns: Floats, member_returns: Floats, year: int, regroup: int) -> Floats:
     """The peers' mean return, each in its own standard deviations, times the name's slope on that mean."""
-    expected = np.full(returns.shape, np.nan)
-    for start in range(YEAR, len(returns), REGROUP_BARS):
+    expected, fewest = np.full(returns.shape, np.nan), math.ceil(year * 4 / 5)
+    for start in range(year, len(returns), regroup):
         # A row for each name: its last year, and then the bars that this grouping serves.
-        rows = returns[start - YEAR : start + REGROUP_BARS].T.copy()
-        size = np.sqrt(np.square(np.nan_to_num(rows[:, :YEAR])).mean(axis=1))
-        names = np.flatnonzero((np.isfinite(rows[:, :YEAR]).sum(axis=1) >= FEWEST_BARS) & (size > 0))
+        rows = returns[start - year : start + regroup].T.copy()
+        size = np.sqrt(np.square(np.nan_to_num(rows[:, :year])).mean(axis=1))
+        names = np.flatnonzero((np.isfinite(rows[:, :year]).sum(axis=1) >= fewest) & (size > 0))
         offered = np.flatnonzero(np.isfinite(member_returns[start - 1, names]))
         if len(offered) > FEWEST_PEERS:
             scaled = rows[names] / size[names, None]
-            fitted = _fitted_on_peers(scaled, _nearest(scaled[:, :YEAR], offered))
-            expected[start : start + REGROUP_BARS, names] = fitted.T * size[names]
+            fitted = _fitted_on_peers(scaled, _nearest(scaled[:, :year], offered), year)
+            expected[start : start + regroup, names] = fitted.T * size[names]
     return expected
 
 
@@ -69,19 +71,19 @@ def _keep_largest(products: Floats, first: int, offered: Ints, peers: Ints) -> N
 
 
 @njit(cache=True, nogil=True)
-def _fitted_on_peers(scaled: Floats, peers: Ints) -> Floats:
+def _fitted_on_peers(scaled: Floats, peers: Ints, year: int) -> Floats:
     """The bars after the first year, from a slope through zero on that year. A peer without a bar counts 0."""
-    fitted = np.empty((len(scaled), scaled.shape[1] - YEAR))
+    fitted = np.empty((len(scaled), scaled.shape[1] - year))
     for name in range(len(scaled)):
         together = np.zeros(scaled.shape[1])
         for peer in peers[name]:
             for bar in range(len(together)):
                 together[bar] += 0.0 if np.isnan(scaled[peer, bar]) else scaled[peer, bar]
         cross = squares = 0.0
-        for bar in range(YEAR):
+        for bar in range(year):
             if not np.isnan(scaled[name, bar]):
                 cross += together[bar] * scaled[name, bar]
                 squares += together[bar] * together[bar]
-        for bar in range(YEAR, len(together)):
-            fitted[name, bar - YEAR] = together[bar] * cross / squares if squares else np.nan
+        for bar in range(year, len(together)):
+            fitted[name, bar - year] = together[bar] * cross / squares if squares else np.nan
     return fitted

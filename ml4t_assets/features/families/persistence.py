@@ -1,19 +1,20 @@
 """Slow traits of the last year: how a name moves with the market, and how steadily it has beaten it."""
 
-from ml4t_assets.features.families.reversal import RESIDUAL
+from ml4t_assets.features.families.reversal import residual
 from ml4t_assets.features.formula import Features, above
-from ml4t_assets.features.returns import MARKET_RETURN, RETURN, YEAR
+from ml4t_assets.features.returns import MARKET_RETURN, RETURN
+from ml4t_assets.features.spacing import Spacing
 from ml4t_assets.features.windows import correlation, lag, mean, sd, skewness, slope
 
-MONTH = 21
 
-
-def features() -> Features:
+def features(spacing: Spacing) -> Features:
+    year, long, month = spacing.bars(252, 3), spacing.bars(252, 36), spacing.bars(21)
+    own = residual(spacing)
     return {
-        "beta_252": slope(MARKET_RETURN, RETURN, YEAR),
-        "market_corr_252": correlation(MARKET_RETURN, RETURN, YEAR),
-        "residual_momentum": lag(mean(RESIDUAL, YEAR - MONTH) / sd(RESIDUAL, YEAR - MONTH), MONTH),
-        "up_share_252": mean(above(RETURN, 0), YEAR),
-        "beat_share_252": mean(above(RETURN, MARKET_RETURN), YEAR),
-        "skew_252": skewness(RETURN, YEAR),
+        f"beta_{long}": slope(MARKET_RETURN, RETURN, long),
+        f"market_corr_{long}": correlation(MARKET_RETURN, RETURN, long),
+        "residual_momentum": lag(mean(own, year - month) / sd(own, year - month), month),
+        f"up_share_{year}": mean(above(RETURN, 0), year),
+        f"beat_share_{year}": mean(above(RETURN, MARKET_RETURN), year),
+        f"skew_{long}": skewness(RETURN, long),
     }

@@ -11,14 +11,22 @@ from ml4t_assets.features.inputs import CLOSE, HIGH, LOW
 from ml4t_assets.features.returns import LOG_RETURN, earlier
 from ml4t_assets.features.scans import bars_since, cumulative_range
 from ml4t_assets.features.smoothing import carried, ema, smoothed, wilder
+from ml4t_assets.features.spacing import Spacing
 from ml4t_assets.features.windows import highest, lowest, mean, sd, total
 
 MACD = (ema(CLOSE, 12) - ema(CLOSE, 26)) / CLOSE
-YEAR_EXTREMES = {"close_high_252": CLOSE / highest(CLOSE, 252), "close_low_252": CLOSE / lowest(CLOSE, 252)}
 
 
-def over_sma(*windows: int) -> Features:
-    return {f"close_sma_{window}": CLOSE / mean(CLOSE, window) for window in windows}
+def year_extremes(spacing: Spacing) -> Features:
+    year = spacing.bars(252, 2)
+    return {
+        f"close_high_{year}": CLOSE / highest(CLOSE, year),
+        f"close_low_{year}": CLOSE / lowest(CLOSE, year),
+    }
+
+
+def over_sma(spacing: Spacing, *days: int) -> Features:
+    return {f"close_sma_{window}": CLOSE / mean(CLOSE, window) for window in spacing.windows(*days, least=2)}
 
 
 def over_ema(*windows: int) -> Features:
@@ -63,12 +71,12 @@ def hurst(window: int) -> Formula:
     return log(cumulative_range(LOG_RETURN, window) / sd(LOG_RETURN, window, 0)) / math.log(window)
 
 
-def features() -> Features:
+def features(spacing: Spacing) -> Features:
     return {
-        **over_sma(10, 20, 50, 100, 200),
+        **over_sma(spacing, 10, 20, 50, 100, 200),
         **over_ema(12, 26),
         "macd": MACD,
-        **YEAR_EXTREMES,
+        **year_extremes(spacing),
         "adx_14": adx(14),
         "aroon_25": aroon(25),
     }

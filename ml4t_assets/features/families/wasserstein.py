@@ -14,11 +14,12 @@ from ml4t_assets.features.cross_section import across_median
 from ml4t_assets.features.formula import Features, outputs
 from ml4t_assets.features.refits import Model, refitted
 from ml4t_assets.features.returns import MEMBER_RETURNS
+from ml4t_assets.features.spacing import Spacing
 
 WINDOW, OVERLAP, TAIL = 21, 5, 5
 
 
-def features(burn_in: int, refit: int) -> Features:
+def features(spacing: Spacing, burn_in: int, refit: int) -> Features:
     fitted = refitted(Model(_regimes, 5), across_median(MEMBER_RETURNS), burn_in, refit)
     return outputs(fitted, *(f"wasserstein_{name}" for name in ("cluster", "near", "far", "ratio", "tails")))
 
