@@ -1,0 +1,70 @@
+"""The book of one decision: the convex problem's optimum, near its risk target and within a number of names."""
+
+import numpy as np
+
+from ml4t_assets.arrays import Bools, Floats
+from ml4t_assets.optimiser.problem import Problem, Solution, solve
+
+# Forecast risk may drift between these shares of its target before it is traded back.
+LEAST_RISK, MOST_RISK = 0.8, 1.15
+# Of the target. So small an active book has no shape worth scaling up.
+NO_RISK = 0.1
+# Names are dropped in rounds, so that those left can take over the dropped ones' exposures.
+PRUNING_ROUNDS = 4
+
+
+def best_book(problem: Problem, max_names: int | None = None) -> Solution:
+    """Solve the problem with its `max_risk` as a target.
+
+    A book whose risk has fallen too far, because no forecast paid for a trade, is scaled up as it stands.
+    That costs far less than trading towards forecasts that are not worth their costs.
+
+    Args:
+        problem: its aversion should leave room for more risk than the target.
+        max_names: the most names to hold. This limit is not convex, so the book is a good one, not the best.
+    """
+    target, empty = problem.max_risk, not problem.held.any()
+    allowed = target if empty else min(max(problem.risk(problem.held), target), MOST_RISK * target)
+    found = _within_names(problem._replace(max_risk=allowed), max_names)
+    risk = problem.risk(found.weight)
+    if risk >= LEAST_RISK * target:
+        return found
+    none = np.zeros(len(problem.alpha))
+    costless = problem._replace(buy=none, sell=none, impact=none, borrow=0.0)
+    if empty or risk < NO_RISK * target:
+        return _within_names(costless, max_names) if problem.alpha.any() else found
+    pull = problem.aversion * problem.covariance.times(found.weight - problem.benchmark) * target / risk
+    scaled = costless._replace(alpha=pull)
+    return solve(_only(scaled, found.weight != 0) if max_names else scaled)
+
+
+def _within_names(problem: Problem, max_names: int | None) -> Solution:
+    found = relaxed = solve(problem)
+    if max_names is None:
+        return found
+    forced = (problem.lower > 0) | (problem.upper < 0)
+    most = max(max_names, int(forced.sum()))
+    for left in range(PRUNING_ROUNDS - 1, -1, -1):
+        count = np.count_nonzero(found.weight)
+        if count > most:
+            size = round(most * (count / most) ** (left / (left + 1)))
+            found = solve(_only(problem, _largest(found.weight, forced, size)))
+    if set(found.conflicts) - set(relaxed.conflicts) and problem.held.any():
+        # Swapping names takes turnover and shifts exposures. Those already held may need less of both.
+        kept = solve(_only(problem, _largest(problem.held + 1e-9 * found.weight, forced, most)))
+        found = min(found, kept, key=lambda each: len(each.conflicts))
+    conflicts = (*found.conflicts, *["max_names"] * (most > max_names))
+    binding = (*found.binding, *["max_names"] * (found is not relaxed))
+    return found._replace(binding=binding, conflicts=conflicts)
+
+
+def _largest(weight: Floats, forced: Bools, count: int) -> Bools:
+    kept = np.zeros(len(weight), bool)
+    kept[np.argsort(np.where(forced, -np.inf, -np.abs(weight)), kind="stable")[:count]] = True
+    return kept
+
+
+def _only(problem: Problem, kept: Bools) -> Problem:
+    return problem._replace(
+        lower=np.where(kept, problem.lower, 0.0), upper=np.where(kept, problem.upper, 0.0)
+    )
