@@ -11,6 +11,7 @@ LEAST_RISK, MOST_RISK = 0.8, 1.15
 NO_RISK = 0.1
 # Names are dropped in rounds, so that those left can take over the dropped ones' exposures.
 PRUNING_ROUNDS = 4
+SCALING_ROUNDS = 3
 
 
 def best_book(problem: Problem, max_names: int | None = None) -> Solution:
@@ -26,16 +27,21 @@ def best_book(problem: Problem, max_names: int | None = None) -> Solution:
     target, empty = problem.max_risk, not problem.held.any()
     allowed = target if empty else min(max(problem.risk(problem.held), target), MOST_RISK * target)
     found = _within_names(problem._replace(max_risk=allowed), max_names)
-    risk = problem.risk(found.weight)
-    if risk >= LEAST_RISK * target:
+    if problem.risk(found.weight) >= LEAST_RISK * target or not problem.alpha.any():
         return found
     none = np.zeros(len(problem.alpha))
     costless = problem._replace(buy=none, sell=none, impact=none, borrow=0.0)
-    if empty or risk < NO_RISK * target:
-        return _within_names(costless, max_names) if problem.alpha.any() else found
-    pull = problem.aversion * problem.covariance.times(found.weight - problem.benchmark) * target / risk
-    scaled = costless._replace(alpha=pull)
-    return solve(_only(scaled, found.weight != 0) if max_names else scaled)
+    if empty or problem.risk(found.weight) < NO_RISK * target:
+        found = _within_names(costless, max_names)
+    scalable = _only(costless, found.weight != 0) if max_names else costless
+    # Limits cut each scaled book back, so it can take a few rounds to get there.
+    for _ in range(SCALING_ROUNDS):
+        if 0 < (risk := problem.risk(found.weight)) < LEAST_RISK * target:
+            pull = problem.covariance.times(found.weight - problem.benchmark) * target / risk
+            scaled = solve(scalable._replace(alpha=problem.aversion * pull))
+            found = scaled._replace(conflicts=tuple(dict.fromkeys(found.conflicts + scaled.conflicts)))
+    short = problem.risk(found.weight) < LEAST_RISK * target
+    return found._replace(conflicts=(*found.conflicts, *["risk"] * short))
 
 
 def _within_names(problem: Problem, max_names: int | None) -> Solution:

@@ -213,7 +213,7 @@ def _hessian(
     for j in used[used >= FACTORS]:
         for place, i in enumerate(free):
             scratch[j, place] = root[place] * dual.rows[j, i]
-    hessian = _products(scratch, used, len(free))
+    hessian = cross_products(scratch, used, len(free))
     for j in used:
         if FACTORS <= j < FACTORS + dual.n_factors:
             hessian[j, j] += 1 / aversion
@@ -226,7 +226,7 @@ def _hessian(
 
 
 @vectorised
-def _products(rows: Floats, used: Ints, n: int) -> Floats:
+def cross_products(rows: Floats, used: Ints, n: int) -> Floats:
     """The lower triangle of the used rows' products, over their first n columns. Four at a time share loads."""
     out, last = np.zeros((len(rows), len(rows))), len(used) - 1
     for p in range(0, len(used), 2):

@@ -18,7 +18,7 @@ ROUNDING = 1e-8
 PRECEDENCE = 30.0
 
 
-class Exposures(NamedTuple):
+class LinearLimits(NamedTuple):
     """Linear limits: `low ≤ rows @ weight ≤ high`, with the name of the setting behind each row."""
 
     names: tuple[str, ...]
@@ -49,7 +49,7 @@ class Problem(NamedTuple):
     borrow: float
     covariance: Covariance
     aversion: float
-    exposures: Exposures
+    exposures: LinearLimits
     max_gross: float = math.inf
     max_turnover: float = math.inf
     max_risk: float = math.inf
@@ -81,7 +81,7 @@ def solve(problem: Problem) -> Solution:
 
     Example:
         >>> none, one = np.zeros(2), np.ones(2)
-        >>> invested = Exposures(("invested",), one[None], one[:1], one[:1])
+        >>> invested = LinearLimits(("invested",), one[None], one[:1], one[:1])
         >>> alpha, covariance = np.array([0.2, 0.0]), Covariance(np.empty((0, 2)), one)
         >>> problem = Problem(alpha, none, none, none, one, none, none, none, 0.0, covariance, 1.0, invested)
         >>> solve(problem).weight.round(6).tolist()

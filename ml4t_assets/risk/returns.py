@@ -12,9 +12,9 @@ LONGEST_GAP = 4
 OUTLIER = 10.0
 
 
-def earned_returns(market: Market) -> Floats:
+def earned_returns(prices: Floats) -> Floats:
     """What holding each name earned on each bar: 0 without a price, and a halt's whole move when it ends."""
-    return _since_last(market.close, np.isfinite(market.close), len(market.dates), 0.0)
+    return _since_last(prices, np.isfinite(prices), len(prices), 0.0)
 
 
 def traded_returns(market: Market) -> Floats:

@@ -3,7 +3,7 @@
 import cvxpy as cp
 import numpy as np
 
-from ml4t_assets.optimiser.problem import Exposures, Problem
+from ml4t_assets.optimiser.problem import LinearLimits, Problem
 from ml4t_assets.risk.model import Covariance
 
 # The unit of expected return in which the objective is of the order of 1.
@@ -43,7 +43,7 @@ def seeded(seed, n=60, k=6):
         borrow=2e-5,
         covariance=Covariance(loadings, sd**2),
         aversion=10 ** rng.uniform(0, 2),
-        exposures=Exposures(
+        exposures=LinearLimits(
             ("net", *["exposure"] * (len(rows) - 1)), np.array(rows), level - room, level + room
         ),
         max_gross=1.1 * np.abs(inside).sum() if has[5] else np.inf,
