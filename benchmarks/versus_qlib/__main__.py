@@ -10,7 +10,7 @@ from pathlib import Path
 import polars as pl
 
 from benchmarks.case import DATA
-from benchmarks.results import OUT, ResolvedStudy, Row, memory, seconds, table
+from benchmarks.results import OUT, Results, Row, memory, seconds, table
 from benchmarks.versus_qlib.judge import Judge
 from benchmarks.versus_qlib.sides import OurSide, Outcome, QlibSide
 from ml4t_assets.market.bars import Market
@@ -36,7 +36,7 @@ def main() -> None:
         parser.error(
             f"there is no {missing[0]}. Name a price file, or set ML4T_DATA to the folder that has it."
         )
-    results = ResolvedStudy(options.out, "qlib", render)
+    results = Results(options.out, "qlib", render)
     for path in options.prices:
         group, rows = head_to_head(path.resolve(), options)
         results.forget(group)

@@ -3,22 +3,18 @@
 The residuals' principal components are the statistical factors, and what they leave is specific risk.
 """
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 from threadpoolctl import threadpool_limits
 
 from ml4t_assets.arrays import Bools, Dates, Floats, Ints
 from ml4t_assets.market.bars import Market
+from ml4t_assets.market.benchmark import Benchmark
 from ml4t_assets.market.calendar import bars_per_year
+from ml4t_assets.market.groups import Groups
 from ml4t_assets.risk.exposures import STYLES, Exposures, exposures, shrunk_variance, usual_variance
 from ml4t_assets.risk.model import RiskFit, RiskModel
 from ml4t_assets.risk.returns import recency, traded_returns, without_outliers
 from ml4t_assets.risk.tracking import tracking_weights
-
-if TYPE_CHECKING:
-    from ml4t_assets.market.benchmark import Benchmark
-    from ml4t_assets.market.groups import Groups
 
 FIRST_FIT = 10
 SHORTEST_WINDOW = 104
@@ -33,9 +29,9 @@ LARGEST_SURPRISE = 25.0
 
 def fit_risk_model(
     market: Market,
-    groups: "Groups | None" = None,
+    groups: Groups | None = None,
     eligible: Bools | None = None,
-    benchmark: "Benchmark | None" = None,
+    benchmark: Benchmark | None = None,
     *,
     start: int = 0,
     statistical: int = STATISTICAL,
@@ -97,9 +93,9 @@ class _History:
     def __init__(
         self,
         market: Market,
-        groups: "Groups | None",
+        groups: Groups | None,
         eligible: Bools | None,
-        benchmark: "Benchmark | None",
+        benchmark: Benchmark | None,
         statistical: int,
     ) -> None:
         self.market, self.statistical = market, statistical
@@ -197,7 +193,7 @@ class _History:
             root=root,
             loadings=(root.T @ _with_newcomer(exposure)).astype(np.float32),
             specific=np.append(specific, usual_variance(variance[core])),
-            characteristics=_with_newcomer(np.vstack((exposed.beta, exposed.styles))).astype(np.float32),
+            characteristics=_with_newcomer(np.vstack((exposed.beta, exposed.styles[1:]))).astype(np.float32),
             tracking=np.append(tracking, 0.0),
         )
 

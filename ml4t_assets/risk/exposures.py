@@ -7,7 +7,7 @@ import numpy as np
 from ml4t_assets.arrays import Bools, Floats, Ints
 from ml4t_assets.risk.returns import recency, without_outliers
 
-STYLES = ("momentum", "reversal", "volatility", "liquidity")
+STYLES = ("beta", "momentum", "reversal", "volatility", "liquidity")
 # A name with fewer returns is taken to be like the others. Its own estimate has half the weight with so many.
 FEWEST_RETURNS = 5
 # A factor of very few names would be their own noise.
@@ -55,11 +55,14 @@ def exposures(
 
     month = -(-len(values) // 12)
     relative = (values - np.outer(market, beta) * seen) / sd
-    raw = [relative[:-month].sum(axis=0), -relative[-month:].sum(axis=0), np.log(sd), np.zeros(len(sd))]
+    raw = [beta, relative[:-month].sum(axis=0), -relative[-month:].sum(axis=0), np.log(sd), 0 * sd]
     if traded is not None:
         recent = np.nansum(traded[:, symbols], axis=0) / count
-        raw[3] = np.log(recent, out=np.full(len(sd), np.nan), where=recent > 0)
+        raw[-1] = np.log(recent, out=np.full(len(sd), np.nan), where=recent > 0)
     styles = np.array([_z_scores(style, core) for style in raw])
+    # Errors in beta are in units of the market's return, so this factor is not scaled by the name's sd.
+    styles[0] = (beta - beta[core].mean()) / max(beta[core].std(), 1e-6) * np.median(sd[core]) / sd
+    styles[0] /= max(np.sqrt(np.mean(styles[0, core] ** 2)), 1e-6)
 
     sizes = np.bincount(group[symbols][core] + 1, minlength=n_groups + 1)[1:]
     groups = np.flatnonzero(sizes >= max(SMALLEST_GROUP, SMALLEST_GROUP_SHARE * core.sum()))

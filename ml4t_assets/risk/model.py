@@ -1,17 +1,13 @@
 """A factor risk model's forecasts, by the bar on which they are made."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from ml4t_assets.arrays import Floats, Ints
+from ml4t_assets.market.benchmark import Benchmark
 from ml4t_assets.risk.exposures import STYLES
-
-if TYPE_CHECKING:
-    from ml4t_assets.market.benchmark import Benchmark
-
-CHARACTERISTICS = ("beta", *STYLES)
 
 
 class Covariance(NamedTuple):
@@ -37,7 +33,7 @@ class RiskFit(NamedTuple):
         factors: positions in `RiskModel.factors`. The market is first.
         root: the lower Cholesky factor of the factors' covariance.
         loadings: root'·exposures, the loadings on factors that are uncorrelated and have a variance of 1.
-        characteristics: a row for each of CHARACTERISTICS.
+        characteristics: a row for each of STYLES.
         tracking: the weights that stand in for a benchmark that has only prices. Zeros without one.
     """
 
@@ -91,11 +87,17 @@ class RiskModel:
     def characteristic(self, name: str, bar: int, symbols: Ints) -> Floats:
         """The names' beta to the equally weighted market, or their z-scores of a style."""
         fit = self.fit_at(bar)
-        return fit.characteristics[CHARACTERISTICS.index(name), fit.column[symbols]].astype(np.float64)
+        return fit.characteristics[STYLES.index(name), fit.column[symbols]].astype(np.float64)
 
-    def benchmark_weights(self, benchmark: "Benchmark", bar: int) -> Floats:
-        """Every symbol's weight in the benchmark at that close, or in what it behaves like."""
-        if benchmark.weights is not None:
-            return np.nan_to_num(benchmark.weights[bar])
+    def benchmark_weights(self, benchmark: Benchmark | None, bar: int, eligible: Ints) -> Floats:
+        """Every symbol's weight in the benchmark at that close, or in what a price series behaves like.
+
+        Without a benchmark, or until it has weights, the eligible names' equal weights stand in.
+        """
         fit = self.fit_at(bar)
-        return fit.tracking[fit.column]
+        weight = np.zeros(len(fit.column))
+        if benchmark is not None:
+            weight += fit.tracking[fit.column] if benchmark.weights is None else benchmark.weights[bar]
+        if not weight.any() and len(eligible):
+            weight[eligible] = 1 / len(eligible)
+        return weight

@@ -2,23 +2,21 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ml4t_assets.arrays import Floats, Ints
 from ml4t_assets.errors import InputError, suggest
-from ml4t_assets.risk.model import CHARACTERISTICS, RiskModel
+from ml4t_assets.market.groups import Groups
+from ml4t_assets.risk.exposures import STYLES
+from ml4t_assets.risk.model import RiskModel
 
-if TYPE_CHECKING:
-    from ml4t_assets.market.groups import Groups
 
-
-def group_columns(names: Sequence[str], groups: "Groups | None") -> list[str]:
+def group_columns(names: Sequence[str], groups: Groups | None) -> list[str]:
     """Those of the names that are group columns. Any other must be `beta` or a style."""
     columns = () if groups is None else groups.columns
     for name in names:
-        if name not in (known := (*columns, *CHARACTERISTICS)):
+        if name not in (known := (*columns, *STYLES)):
             hint = "" if columns else " A sector or the like needs a `groups` file."
             raise InputError(f"There is no exposure named '{name}'. {suggest(name, known)}{hint}")
     return [name for name in names if name in columns]
@@ -29,7 +27,7 @@ def neutralise(
     bar: Ints,
     symbol: Ints,
     names: Sequence[str],
-    groups: "Groups | None",
+    groups: Groups | None,
     risk: RiskModel | None,
 ) -> Floats:
     """Each bar's values less their least-squares fit on a constant and the named exposures, as known then.

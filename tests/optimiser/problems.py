@@ -64,7 +64,9 @@ def by_cvxpy(problem):
     """The highest objective."""
     w = cp.Variable(len(problem.alpha))
     trade, limits = w - problem.held, problem.exposures
-    root = np.vstack([problem.covariance.loadings, np.diag(np.sqrt(problem.covariance.specific))]) / np.sqrt(UNIT)
+    root = np.vstack([problem.covariance.loadings, np.diag(np.sqrt(problem.covariance.specific))]) / np.sqrt(
+        UNIT
+    )
     deviations = root @ (w - problem.benchmark)
     costs = problem.buy @ cp.pos(trade) + problem.sell @ cp.neg(trade) + problem.borrow * cp.sum(cp.neg(w))
     if problem.impact.any():

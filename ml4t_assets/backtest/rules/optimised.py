@@ -65,7 +65,7 @@ class OptimisedRule:
             return Target(decision.held.copy(), {reason: decision.symbol}, conflicts=("risk",))
         if not scored.any():
             return Target(np.where(decision.tradable, 0.0, decision.held))
-        benchmark = self._benchmark(decision)
+        benchmark = self.risk.benchmark_weights(self.context.inputs.benchmark, decision.bar, decision.symbol)
         symbols = np.flatnonzero(scored | (decision.held != 0) | (benchmark != 0))
         problem = self.problem(decision, symbols, scored[symbols], benchmark[symbols])
         found = best_book(problem, self.settings.max_names)
@@ -117,15 +117,6 @@ class OptimisedRule:
             max_risk=target,
             max_aversion=strongest,
         )
-
-    def _benchmark(self, decision: Decision) -> Floats:
-        """Every symbol's weight in it. Until it has any, the eligible names' equal weights stand in."""
-        benchmark, weight = self.context.inputs.benchmark, np.zeros(len(decision.held))
-        if benchmark is not None:
-            weight = self.risk.benchmark_weights(benchmark, decision.bar)
-        if not weight.any():
-            weight[decision.symbol] = 1 / len(decision.symbol)
-        return weight
 
     def _scores_at(self, bar: int) -> tuple[Ints, Floats]:
         traded, rows = self.forecasts[0], slice(*self.edges[0][bar : bar + 2])
