@@ -21,6 +21,9 @@ from ml4t_assets.parallel import map_spans
 _MEAN, SUM, SUM_OVER_COUNT = -1, -2, -3
 # A spread this small beside the mean is the rounding of a constant.
 _ROUNDING = 1e-10
+# Where each sum starts in a flat array that serves this many names. Fixed offsets let the loops be vectorised.
+_NAMES = 128
+_COUNT, _FIRST, _SECOND, _ORIGIN, _SIZE = range(0, 5 * _NAMES, _NAMES)
 
 
 @over_history
@@ -115,18 +118,17 @@ def first_bars(values: Floats) -> Ints:
     return first
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
-def _accumulate(row: Floats, origin: Floats, sums: Floats) -> None:
+@njit(cache=True, nogil=True, error_model="numpy", inline="always")
+def _accumulate(row: Floats, width: int, sums: Floats) -> None:
     """Add a row to the count, sum and sum of squares, taken about each column's first value."""
-    for i in range(len(row)):
-        value, count = row[i], sums[0, i]
+    for i in range(width):
+        value, count = row[i], sums[_COUNT + i]
         present = value == value
-        start = value if present & (count == 0) else origin[i]
-        gap = value - start if present else 0.0
-        origin[i] = start
-        sums[0, i] = count + (1.0 if present else 0.0)
-        sums[1, i] += gap
-        sums[2, i] += gap * gap
+        origin = sums[_ORIGIN + i] = value if present & (count == 0) else sums[_ORIGIN + i]
+        gap = value - origin if present else 0.0
+        sums[_COUNT + i] = count + (1.0 if present else 0.0)
+        sums[_FIRST + i] += gap
+        sums[_SECOND + i] += gap * gap
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
@@ -134,37 +136,41 @@ def moments(
     values: Floats, window: int, ddof: int, fewest: int, ready: Ints, start: int, stop: int, result: Floats
 ) -> None:
     """The sum, mean or sd. Sums are taken about a value inside the window, so a constant's sd is 0."""
-    width = values.shape[1]
-    tails = np.zeros((window, 3 * width))
+    tails, head = np.zeros((window, _SIZE)), np.zeros(_SIZE)
     for block in range(start, stop):
         top = block * window
-        tail_origin, head_origin = np.zeros(width), np.zeros(width)
-        tail, head = np.zeros((3, width)), np.zeros((3, width))
-        for length in range(1, window if block else 0):
-            _accumulate(values[top - length], tail_origin, tail)
-            saved, latest = tails[length], tail.reshape(3 * width)
-            for i in range(3 * width):
-                saved[i] = latest[i]
-        for bar in range(top, min(top + window, len(values))):
-            _accumulate(values[bar], head_origin, head)
-            tail, row = tails[top + window - 1 - bar].reshape((3, width)), result[bar]
-            for i in range(width):
-                older, newer = tail_origin[i], head_origin[i]
-                origin = older if tail[0, i] > 0 else newer
-                shift = newer - origin
-                count = tail[0, i] + head[0, i]
-                first = tail[1, i] + head[1, i] + head[0, i] * shift
-                second = tail[2, i] + head[2, i] + shift * (2 * head[1, i] + head[0, i] * shift)
-                offset = first / count
-                value = origin + offset
-                if ddof == SUM:
-                    value = origin * count + first
-                elif ddof == SUM_OVER_COUNT:
-                    value = (origin * count + first) / count if first != 0 else origin
-                elif ddof != _MEAN:
-                    spread = math.sqrt((second - first * offset) / (count - ddof))
-                    value = spread if spread > _ROUNDING * abs(value) else 0.0
-                row[i] = value if (count >= fewest) & (bar >= ready[i]) else np.nan
+        for left in range(0, values.shape[1], _NAMES):
+            width, ready_at = min(_NAMES, values.shape[1] - left), ready[left:]
+            for length in range(1, window if block else 0):
+                shorter, tail = tails[length - 1], tails[length]
+                for i in range(_SIZE):
+                    tail[i] = shorter[i]
+                _accumulate(values[top - length, left:], width, tail)
+            for i in range(_SIZE):
+                head[i] = 0.0
+            for bar in range(top, min(top + window, len(values))):
+                _accumulate(values[bar, left:], width, head)
+                tail, row = tails[top + window - 1 - bar], result[bar, left:]
+                for i in range(width):
+                    older, newer, added = tail[_ORIGIN + i], head[_ORIGIN + i], head[_COUNT + i]
+                    origin = older if tail[_COUNT + i] > 0 else newer
+                    shift, count = newer - origin, tail[_COUNT + i] + added
+                    first = tail[_FIRST + i] + head[_FIRST + i] + added * shift
+                    second = (
+                        tail[_SECOND + i] + head[_SECOND + i] + shift * (2 * head[_FIRST + i] + added * shift)
+                    )
+                    value = _moment(ddof, count, origin, first, second)
+                    row[i] = value if (count >= fewest) & (bar >= ready_at[i]) else np.nan
+
+
+@njit(cache=True, nogil=True, error_model="numpy", inline="always")
+def _moment(ddof: int, count: float, origin: float, first: float, second: float) -> float:
+    offset, total = first / count, origin * count + first
+    centre = origin + offset
+    if ddof >= 0:
+        spread = math.sqrt((second - first * offset) / (count - ddof))
+        return spread if spread > _ROUNDING * abs(centre) else 0.0
+    return total if ddof == SUM else total / count if (ddof == SUM_OVER_COUNT) & (first != 0) else centre
 
 
 @njit(cache=True, nogil=True)
