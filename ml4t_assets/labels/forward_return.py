@@ -4,9 +4,12 @@ import re
 
 import numpy as np
 
-from ml4t_assets.arrays import Floats, Ints
+from ml4t_assets.arrays import Bools, Floats, Ints
 from ml4t_assets.labels.label import Label
-from ml4t_assets.market.bars import STALE_BARS, Market
+from ml4t_assets.market.bars import Market
+from ml4t_assets.market.jumps import LARGE
+
+MISSING_ROWS = 2
 
 
 def horizon_of(name: str) -> int | None:
@@ -18,16 +21,28 @@ def horizon_of(name: str) -> int | None:
 def forward_return(market: Market, bar: Ints, symbol: Ints, horizon: int, lag: int, fill: str) -> Label:
     """F[t + lag + h] / F[t + lag] − 1, where F is the adjusted open or close.
 
-    A name with no price at the end, or one that the ledger would have dropped as stale on the way, ends at
-    its last close, moved by its delisting return if it has one.
+    There is none without an entry price, but an entry waits for an exchange that is shut. An exit waits for a
+    halted name, as in the ledger, and the label's `end` moves with it. A security that ends first is paid out at
+    its final close. A label that still waits when the data ends is marked at the last close, and its `end` lies
+    past the last bar.
     """
+    n_bars, prices = len(market.dates), _fill_prices(market, fill)
     start = (bar + lag).astype(np.int32)
     end = start + np.int32(horizon)
     value = np.full(len(bar), np.nan)
-    inside = slice(np.searchsorted(end, len(market.dates)))
-    prices = _fill_prices(market, fill)
-    entry = prices[start[inside], symbol[inside]]
-    value[inside] = _exit_value(market, prices, start[inside], end[inside], symbol[inside]) / entry - 1
+    inside = slice(np.searchsorted(end, n_bars))
+    fillable, names, due = market.tradable & np.isfinite(prices), symbol[inside], end[inside]
+    entry = start[inside] if market.shut is None else _next_bars(~market.shut, start[inside], names)
+    bought = np.flatnonzero((entry < due) & fillable[np.minimum(entry, due), names])
+    entry, names, due = entry[bought], names[bought], due[bought]
+    exit_ = _next_bars(fillable, due, names)
+    received = prices[np.minimum(exit_, n_bars - 1), names]
+    late = np.flatnonzero((exit_ > due) & (exit_ < n_bars))
+    received[late] = _late_exits(market, prices, due[late], exit_[late], names[late])
+    unsold = np.flatnonzero(exit_ == n_bars)
+    received[unsold] = market.final_close[names[unsold]]
+    exit_[unsold] = np.clip(market.ends[names[unsold]], due[unsold], n_bars)
+    value[bought], start[bought], end[bought] = received / prices[entry, names] - 1, entry, exit_
     return Label(value, start, end)
 
 
@@ -45,17 +60,20 @@ def _fill_prices(market: Market, fill: str) -> Floats:
     return market.open if fill == "open" and market.open is not None else market.close
 
 
-def _exit_value(market: Market, prices: Floats, start: Ints, end: Ints, symbol: Ints) -> Floats:
-    bars = np.arange(len(market.dates), dtype=np.int32)[:, None]
-    last_priced = np.maximum.accumulate(np.where(np.isfinite(market.close), bars, 0), axis=0)
-    goes_stale = np.where(bars - last_priced == STALE_BARS, bars, len(bars))
-    next_stale = np.minimum.accumulate(goes_stale[::-1], axis=0)[::-1]
-    exit_bar = np.minimum(end, next_stale[start, symbol])
+def _late_exits(market: Market, prices: Floats, due: Ints, exit_: Ints, symbol: Ints) -> Floats:
+    """The price on reopening. A row or two that are merely missing, and hide no jump, leave the last close."""
+    recent = np.maximum(due[:, None] - np.arange(MISSING_ROWS + 1), 0)
+    last = due - np.isfinite(market.close[recent, symbol[:, None]]).argmax(axis=1)
+    mark, reopening = market.close[last, symbol], prices[exit_, symbol]
+    missing = np.isnan(prices[due, symbol]) & (exit_ - last <= MISSING_ROWS + 1)
+    return np.where(missing & (np.abs(np.log(reopening / mark)) < LARGE), mark, reopening)
 
-    value = prices[exit_bar, symbol]
-    unpriced = np.flatnonzero(np.isnan(value))
-    mark = last_priced[exit_bar[unpriced], symbol[unpriced]], symbol[unpriced]
-    value[unpriced] = market.close[mark]
-    if market.delisting_return is not None:
-        value[unpriced] *= 1 + np.nan_to_num(market.delisting_return[mark])
-    return value
+
+def _next_bars(fillable: Bools, bar: Ints, symbol: Ints) -> Ints:
+    """The first fillable bar from each of these on, or the number of bars if there is none."""
+    following = bar.copy()
+    waiting = np.flatnonzero(~fillable[bar, symbol])
+    names, column = np.unique(symbol[waiting], return_inverse=True)
+    bars = np.where(fillable[:, names], np.arange(len(fillable), dtype=np.int32)[:, None], len(fillable))
+    following[waiting] = np.minimum.accumulate(bars[::-1], axis=0)[::-1][bar[waiting], column]
+    return following

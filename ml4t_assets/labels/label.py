@@ -11,7 +11,8 @@ class Label:
 
     Attributes:
         value: float64; NaN without an entry price, or where the window runs past the data.
-        start, end: int32 bars of the entry and the exit. The value is known at the close of `end`.
+        start, end: int32 bars of the entry and the exit. The value is known at the close of `end`,
+            which a halt can put off, even past the data's last bar.
     """
 
     value: Floats

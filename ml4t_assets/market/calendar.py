@@ -9,7 +9,8 @@ from ml4t_assets.arrays import Bools, Dates, Ints
 Period = Literal["week_end", "month_end"]
 Sample = Literal["daily", "friday", "week_end"]
 
-FRIDAY = 4
+FRIDAY, SATURDAY, SUNDAY = 4, 5, 6
+_RECENT_BARS = 60
 
 
 def weekdays(dates: Dates) -> Ints:
@@ -23,10 +24,24 @@ def period_ends(dates: Dates, period: Period) -> Bools:
     The data's final bar counts only if the market's next regular day lies in the next period.
     """
     days = dates.astype("datetime64[D]")
-    weekmask = "1111111" if _trades_every_day(days) else "1111100"
-    days = np.append(days, np.busday_offset(days[-1], 1, roll="backward", weekmask=weekmask))
-    periods = (days.astype(np.int64) + 3) // 7 if period == "week_end" else days.astype("datetime64[M]")
+    days = np.append(days, next_dates(days, 1))
+    periods = _weeks(days) if period == "week_end" else days.astype("datetime64[M]")
     return periods[1:] != periods[:-1]
+
+
+def next_dates(dates: Dates, count: int) -> Dates:
+    """The bars that will follow these if no holiday comes, on the market's own days of the week."""
+    days, steps = dates.astype("datetime64[D]"), np.arange(1, count + 1)
+    year = bars_per_year(days)
+    if year >= 252:
+        return np.busday_offset(days[-1], steps, roll="backward", weekmask=_working_week(days))
+    if year > 12:
+        usual = np.bincount(weekdays(days[-_RECENT_BARS:])).argmax()
+        return days[-1] - weekdays(days[-1]) + usual + steps * (364 // year)
+    months = days[-1].astype("datetime64[M]") + steps * (12 // year)
+    day_of_month = np.median((days - days.astype("datetime64[M]"))[-12:].astype(np.int64))
+    ends = (months + 1).astype("datetime64[D]") - 1
+    return ends if day_of_month > 25 else months.astype("datetime64[D]") + int(day_of_month)
 
 
 def sampled(dates: Dates, sample: Sample) -> Bools:
@@ -47,3 +62,19 @@ def bars_per_year(dates: Dates) -> int:
 def _trades_every_day(dates: Dates) -> bool:
     # Both weekend days must be common: some markets work Sunday to Thursday, others the odd Saturday.
     return bool(np.bincount(weekdays(dates), minlength=7)[5:].min() > len(dates) / 14)
+
+
+def _working_week(days: Dates) -> str:
+    """Which days from Monday to Sunday the market has lately worked."""
+    recent = days[-_RECENT_BARS:]
+    if _trades_every_day(recent):
+        return "1111111"
+    counts = np.bincount(weekdays(recent), minlength=7)
+    return "1111001" if counts[SUNDAY] > counts[FRIDAY] else "1111100"
+
+
+def _weeks(days: Dates) -> Ints:
+    """Weeks run from Monday, but among daily bars a Sunday that follows a day off opens the next."""
+    numbers = days.astype(np.int64)
+    opens_week = (weekdays(days) == SUNDAY) & (np.diff(numbers, prepend=numbers[0] - 2) > 1)
+    return (numbers + 3 + (opens_week & (bars_per_year(days) == 252))) // 7

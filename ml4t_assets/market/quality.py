@@ -3,104 +3,139 @@
 import numpy as np
 import polars as pl
 
-from ml4t_assets.arrays import Bools, Floats, Ints
 from ml4t_assets.findings import Finding
-from ml4t_assets.market.bars import STALE_BARS
-from ml4t_assets.market.reading.result import found
+from ml4t_assets.market.bar_dates import LONGEST_CLOSURE
+from ml4t_assets.market.cleaning import SHUT_BARS, CleanPrices
+from ml4t_assets.market.jumps import Jump, Kind
+from ml4t_assets.market.price_rows import same_as_previous
+from ml4t_assets.market.reading.result import CASES, found
 
 STALE_RUN = 5
-SPLIT_RATIOS = np.array([1.5, 2, 3, 4, 5, 6, 7, 8, 10, 12, 15, 20, 25, 30, 40, 50, 100])
+_JUMPS: dict[Kind, tuple[str, str, str]] = {
+    "bad_print": ("bad_prints", "Bad prints, set aside", ""),
+    "unit": (
+        "unit_changes",
+        "Changes of unit, chained so that they are no return",
+        " If one was a real move, list it as `real` under `corrections`.",
+    ),
+    "split": ("corrected_splits", "Splits listed under `corrections`, adjusted", ""),
+    "unexplained": (
+        "unexplained_jumps",
+        "Lasting jumps that the file does not explain, and that count as returns",
+        " A line under `corrections` says what each one was.",
+    ),
+    "unconfirmed": ("unconfirmed_prices", "Wild last prices, held back until another confirms them", ""),
+}
 
 
-def inspect_prices(table: pl.DataFrame) -> list[Finding]:
-    """Findings on a table as `load_prices` gives it. Nothing is repaired."""
-    lengths = table["symbol"].rle().struct.field("len").to_numpy().astype(np.int64)
-    lasts = np.cumsum(lengths) - 1
-    firsts = lasts - lengths + 1
-    continues = np.ones(table.height, dtype=bool)  # the previous row is the same symbol's
-    continues[firsts] = False
-    days = table["timestamp"].to_physical().to_numpy()
-    days = days - days.min()
-    counts = np.bincount(days)
-    calendar = np.flatnonzero(counts)
-    bar = (np.cumsum(counts > 0, dtype=np.int32) - 1)[days]
-    keys = table.select("symbol", "timestamp")
-    adjusted = table["adj_close" if "adj_close" in table.columns else "close"].to_numpy()
+def inspect_prices(table: pl.DataFrame, corrections: pl.DataFrame | None = None) -> list[Finding]:
+    """Every finding on a table of prices: what `Market.from_prices` does to it, and the doubts that remain.
+
+    Args:
+        table: as `read_prices` gives it.
+        corrections: as for `Market.from_prices`.
+
+    >>> days = np.busday_offset("2024-03-04", np.arange(4))
+    >>> prices = pl.DataFrame({"timestamp": days, "symbol": "A", "close": [10.0, 10.1, 9900, 10]})
+    >>> inspect_prices(prices)[0].message
+    'Bad prints, set aside (1): A on 2024-03-06 (980 times).'
+    """
+    clean = CleanPrices.of(table, corrections)
     return [
-        *_gaps(keys, bar, calendar, continues),
-        *_stale_runs(keys, table["close"].to_numpy(), continues),
-        *_split_like_jumps(keys, adjusted, continues),
-        *_inconsistent_bars(table),
-        *_near_empty_dates(table, counts[calendar], bar[firsts], bar[lasts]),
-        *_no_delistings(calendar, bar[lasts]),
+        *treatment_findings(clean),
+        *_gaps(clean),
+        *_stale_runs(clean),
+        *_inconsistent_bars(clean),
+        *_no_delistings(clean),
         *_no_adjustment(table),
     ]
 
 
-def _gaps(keys: pl.DataFrame, bar: Ints, calendar: Ints, continues: Bools) -> list[Finding]:
-    skipped = np.diff(bar) - 1
-    before = np.flatnonzero((skipped > 0) & continues[1:])
-    before = before[np.argsort(-skipped[before], kind="stable")]
-    what = f"Gaps in a symbol's bars, the longest of {skipped[before[:1]].sum():,} bars, by the last bar before each"
-    findings = found("gaps", keys[before], what)
-    spacing = np.diff(calendar)
-    if len(spacing):
-        breaks = np.flatnonzero(spacing > max(12, 2.5 * np.median(spacing)))
-        if len(breaks):
-            dates = keys.select(pl.col("timestamp").unique().sort())[breaks]
-            findings += found(
-                "calendar_gaps",
-                dates,
-                "Long stretches in which no symbol has a bar, by the last bar before each",
-            )
+def treatment_findings(clean: CleanPrices) -> list[Finding]:
+    """What was done to the rows, and the jumps that were left in them."""
+    rows, successors = clean.rows, clean.firsts[clean.rows.continues[clean.firsts]]
+    wild = np.unique(np.concatenate([clean.firsts[:0], *clean.wild_ranges.values()]))
+    return [
+        *_left_out(clean.left_out),
+        *(finding for kind in _JUMPS for finding in _jumps(kind, clean.jumps)),
+        *found("bad_ranges", rows.keys(wild), "Opens, highs or lows that cannot be true, read as missing"),
+        *found("reused_tickers", rows.keys(successors), "Tickers that ended and came back as new securities"),
+        *found(
+            "suspensions",
+            rows.keys(np.flatnonzero(clean.suspended & ~np.roll(clean.suspended, 1))),
+            f"Suspensions, {clean.suspended.sum():,} bars in all, in which a name is neither scored nor traded",
+        ),
+        *found(
+            "unused_corrections", clean.unused_corrections, "Corrections that match no price, and do nothing"
+        ),
+    ]
+
+
+def in_words(ratio: float) -> str:
+    """A move's size as people say it: '-60%', '+85%', '114 times' or '1/100'."""
+    if 1 / 20 < ratio < 5:
+        return f"{ratio - 1:+.0%}"
+    return f"{ratio:,.0f} times" if ratio > 1 else f"1/{1 / ratio:,.0f}"
+
+
+def _jumps(kind: Kind, every: tuple[Jump, ...]) -> list[Finding]:
+    jumps = sorted((jump for jump in every if jump.kind == kind), key=lambda jump: -abs(np.log(jump.ratio)))
+    if not jumps:
+        return []
+    name, what, advice = _JUMPS[kind]
+    cases = ", ".join(
+        f"{jump.ticker} on {jump.date}" + (f" ({in_words(jump.ratio)})" if jump.ratio > 0 else "")
+        for jump in jumps[:CASES]
+    )
+    others = " and smaller ones" * (len(jumps) > CASES)
+    return [Finding(name, len(jumps), f"{what} ({len(jumps):,}): {cases}{others}.{advice}")]
+
+
+def _left_out(rows: pl.DataFrame) -> list[Finding]:
+    what = "Rows left out because few names have a price on their date. A move on one falls on the next bar"
+    return found("near_empty_dates", rows.sort("timestamp", descending=True, maintain_order=True), what)
+
+
+def _gaps(clean: CleanPrices) -> list[Finding]:
+    gaps = clean.gaps.filter("returns", ~pl.col("shut") | (pl.col("length") > SHUT_BARS))
+    gaps = gaps.sort("length", descending=True, maintain_order=True)
+    longest = gaps["length"].head(1).sum()
+    what = f"Gaps in a symbol's bars, the longest of {longest:,} bars, by the last bar before each"
+    findings = found("gaps", clean.rows.keys(gaps["row"].to_numpy()), what)
+    if len(spacing := np.diff(clean.dates).astype(np.int64)):
+        breaks = clean.dates[:-1][spacing > max(LONGEST_CLOSURE, 2.5 * np.median(spacing))]
+        what = "Long stretches without a bar, by the last bar before each"
+        findings += found("calendar_gaps", pl.DataFrame({"timestamp": breaks}), what)
     return findings
 
 
-def _stale_runs(keys: pl.DataFrame, close: Floats, continues: Bools) -> list[Finding]:
-    unchanged = np.append((close[1:] == close[:-1]) & continues[1:], False)
-    edges = np.flatnonzero(np.diff(unchanged, prepend=False))
+def _stale_runs(clean: CleanPrices) -> list[Finding]:
+    unchanged = same_as_previous(clean.rows.column("close")) & clean.continues & ~clean.suspended
+    edges = np.flatnonzero(np.diff(unchanged, append=False))
     starts, ends = edges[::2], edges[1::2]
     what = f"Runs of {STALE_RUN} or more identical closes, which may be stale"
-    return found("stale_prices", keys[starts[ends - starts + 1 >= STALE_RUN]], what)
+    return found("stale_prices", clean.rows.keys(starts[ends - starts + 1 >= STALE_RUN]), what)
 
 
-def _split_like_jumps(keys: pl.DataFrame, close: Floats, continues: Bools) -> list[Finding]:
-    ratio = close[1:] / close[:-1]
-    before = np.flatnonzero(((ratio < 0.69) | (ratio > 1.85)) & continues[1:])
-    size = np.abs(np.log(ratio[before]))
-    # A split day has its own return too, which blurs the ratio by a few percent.
-    near = np.abs(size[:, None] - np.log(SPLIT_RATIOS)) < np.where(SPLIT_RATIOS < 2, 0.03, 0.08)
-    what = "Jumps that look like unadjusted splits, and that count as returns"
-    return found("split_like_jumps", keys[before[near.any(axis=1)] + 1], what)
-
-
-def _inconsistent_bars(table: pl.DataFrame) -> list[Finding]:
+def _inconsistent_bars(clean: CleanPrices) -> list[Finding]:
+    table = clean.rows.table
     if not {"high", "low"} <= set(table.columns):
         return []
     inner = pl.col(name for name in ("open", "close") if name in table.columns)
     outside = pl.any_horizontal(inner > pl.col("high") * (1 + 1e-6), inner < pl.col("low") * (1 - 1e-6))
-    rows = table.lazy().filter(outside).select("symbol", "timestamp").collect()
-    return found("inconsistent_bars", rows, "Bars whose open or close lies outside their low and high")
+    rows = np.setdiff1d(table.select(outside).to_series().arg_true().to_numpy(), clean.verdicts.withheld)
+    what = "Bars whose open or close lies outside their low and high"
+    return found("inconsistent_bars", clean.rows.keys(rows.astype(np.int64)), what)
 
 
-def _near_empty_dates(table: pl.DataFrame, counts: Ints, first_bars: Ints, last_bars: Ints) -> list[Finding]:
-    size = len(counts) + 1
-    listed = np.cumsum(np.bincount(first_bars, minlength=size) - np.bincount(last_bars + 1, minlength=size))[
-        :-1
-    ]
-    listed[-1] = max(listed[-1], counts[-2:][0])  # a last day that has only partly arrived
-    thin = np.flatnonzero(counts < listed / 2)
-    if not len(thin):
+def _no_delistings(clean: CleanPrices) -> list[Finding]:
+    last_bars = clean.bar[clean.stops - 1]
+    if len(last_bars) < 10 or last_bars.min() < len(clean.dates) - 1 - SHUT_BARS:
         return []
-    dates = table.select(pl.col("timestamp").unique().sort())[thin]
-    return found("near_empty_dates", dates, "Dates on which under half of the listed symbols have a price")
-
-
-def _no_delistings(calendar: Ints, last_bars: Ints) -> list[Finding]:
-    if len(last_bars) < 10 or calendar[-1] < 365 or last_bars.min() < len(calendar) - 1 - STALE_BARS:
+    if (days := (clean.dates[-1] - clean.dates[0]).astype(np.int64)) < 365:
         return []
     message = (
-        f"None of the {len(last_bars):,} symbols stops trading in {calendar[-1] / 365.25:.1f} years. "
+        f"None of the {len(last_bars):,} symbols stops trading in {days / 365.25:.1f} years. "
         "If they were picked among today's survivors, backtests will look better than they would have been."
     )
     return [Finding("no_delistings", len(last_bars), message)]
@@ -110,7 +145,7 @@ def _no_adjustment(table: pl.DataFrame) -> list[Finding]:
     if "adj_close" in table.columns:
         return []
     message = (
-        "The data has closes only, with no separate adjusted close. Unless they are already adjusted, "
+        "The data has no adjusted close, dividends or splits. Unless its prices are already adjusted, "
         "returns leave out dividends and carry."
     )
     return [Finding("closes_only", 1, message)]

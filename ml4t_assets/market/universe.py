@@ -9,6 +9,7 @@ from pydantic import Field
 from ml4t_assets.arrays import Bools, Floats
 from ml4t_assets.errors import InputError
 from ml4t_assets.market.bars import Market
+from ml4t_assets.market.symbols import respelled
 from ml4t_assets.settings import Settings
 
 LIQUIDITY_BARS = 21
@@ -29,6 +30,8 @@ class UniverseRules(Settings):
 def eligibility(market: Market, rules: UniverseRules, members: pl.DataFrame | None = None) -> Bools:
     """A (dates, symbols) mask. `members` has `symbol`, `start` and `end`, both inclusive."""
     eligible = np.isfinite(market.close) & (market.raw_close > rules.min_price)
+    if market.suspended is not None:
+        eligible &= ~market.suspended
     if rules.min_history:
         first_bar = np.isfinite(market.close).argmax(axis=0)
         eligible &= np.arange(len(market.dates))[:, None] >= first_bar + rules.min_history
@@ -73,11 +76,13 @@ def _trailing_mean(traded: Floats) -> Floats:
 
 
 def _membership(market: Market, members: pl.DataFrame) -> Bools:
-    column = {symbol: position for position, symbol in enumerate(market.symbols)}
+    """A spell covers whichever security bore the ticker at the time."""
+    columns: dict[str, list[int]] = {}
+    for column, ticker in enumerate(market.tickers):
+        columns.setdefault(ticker, []).append(column)
     inside = np.zeros(market.close.shape, dtype=bool)
-    for symbol, start, end in members.select("symbol", "start", "end").iter_rows():
-        if symbol in column:
-            first = np.searchsorted(market.dates, np.datetime64(start)) if start else None
-            stop = np.searchsorted(market.dates, np.datetime64(end), side="right") if end else None
-            inside[first:stop, column[symbol]] = True
+    for ticker, start, end in respelled(members, list(columns)).select("symbol", "start", "end").iter_rows():
+        first = np.searchsorted(market.dates, np.datetime64(start)) if start else None
+        stop = np.searchsorted(market.dates, np.datetime64(end), side="right") if end else None
+        inside[first:stop, columns.get(ticker, [])] = True
     return inside

@@ -9,10 +9,11 @@ import numpy as np
 import polars as pl
 
 from ml4t_assets.arrays import Floats, Ints
-from ml4t_assets.features.files import symbol_positions
 from ml4t_assets.folds import Fold
 from ml4t_assets.labels.label import Label
+from ml4t_assets.market.cleaning import ticker_of
 from ml4t_assets.market.scores import on_bars
+from ml4t_assets.market.symbols import symbol_positions
 from ml4t_assets.panel.grid import Grid
 
 
@@ -67,6 +68,10 @@ def scores_on(grid: Grid, table: pl.DataFrame) -> Floats:
     known = symbol >= 0
     matrix = np.full((len(grid.dates), len(grid.symbols)), np.nan)
     matrix[placed["bar"].to_numpy()[known], symbol[known]] = placed["score"].to_numpy()[known]
+    # Of the securities that have borne a ticker, only the one of the day has a row.
+    bearers = symbol_positions(pl.Series([*map(ticker_of, grid.symbols)]), grid.symbols)
+    for column in np.setdiff1d(np.flatnonzero(bearers >= 0), np.union1d(symbol, bearers)):
+        matrix[:, column] = matrix[:, bearers[column]]
     return matrix.ravel()[grid.cells()]
 
 

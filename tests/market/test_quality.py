@@ -31,7 +31,7 @@ def test_sound_prices_give_no_findings():
         ),
         (
             edited(ONE & (DATES[20] <= DAY), adj_close=pl.col("close") / 2),
-            "split_like_jumps",
+            "unexplained_jumps",
             f"S001 on {DATES[20]}",
         ),
         (edited(ONE & (DATES[5] == DAY), high=1), "inconsistent_bars", f"S001 on {DATES[5]}"),

@@ -57,6 +57,8 @@ def test_an_unsettled_label_is_known_only_so_far():
 def test_a_label_is_what_the_ledger_earns_on_that_name(seed):
     market, rng = random_market(n_dates=60, ragged=True, seed=seed), np.random.default_rng(seed)
     for bar, symbol in zip(rng.integers(16, 44, 20), rng.integers(3, 12, 20), strict=True):
+        if not market.tradable[[bar + 1, bar + 15], symbol].all():
+            continue
         decisions = Decisions.schedule(market.dates, np.array([bar, bar]), np.array([0, symbol]), 14)
         backtester = Backtester(market, Execution(), decisions)
         earned = backtester.run(np.array([0.0, 1.0]), Strategy(top_k=1), Costs(cost_bps=0)).nav[-1] - 1
