@@ -1,6 +1,8 @@
 """Keeps a stored history when a vendor has only rescaled it, as vendors do at each dividend and split."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 import polars as pl
@@ -8,16 +10,26 @@ import polars as pl
 from ml4t_assets.arrays import Bools, Floats, Ints
 from ml4t_assets.market.reading.result import Reading, found
 
+# What a study may read besides returns: the price as traded, the shares traded, or the money traded.
+Level = Literal["price", "volume", "value"]
+
 _SAMPLE = 48
-_SINGLE_PRECISION, _DOUBLE_PRECISION = 1e-6, 1e-12  # relative noise of a vendor's arithmetic
+_NOISE = 2e-6  # relative, of a vendor's arithmetic in single precision
+# In logs: what rounding does to a factor, and to the product of a split's two factors.
+_SAME, _SAME_VALUE = 1e-5, 5e-3
+# No dividend or common split rescales this much: a unit was corrected.
+_UNIT = np.log(60)
 
 
-def reconcile(stored: pl.DataFrame, fresh: pl.DataFrame) -> Reading:
+def reconcile(stored: pl.DataFrame, fresh: pl.DataFrame, levels: Collection[Level] = ()) -> Reading:
     """The fresh prices, with each merely rescaled symbol put back on its stored basis.
 
     A symbol counts as rescaled if the fresh table has all its stored bars, the prices changed throughout, and
     they changed by one factor to within the vendor's rounding. It keeps its stored rows bit for bit, and its
     new rows are scaled so that their returns are the fresh ones. Any other symbol takes the fresh rows.
+
+    If the rescaling moves one of the `levels` that the study reads, the results must move too, and the fresh
+    table is taken whole.
     """
     if stored.schema != fresh.schema or not stored.height or not fresh.height:
         return Reading(fresh, [])
@@ -33,10 +45,28 @@ def reconcile(stored: pl.DataFrame, fresh: pl.DataFrame) -> Reading:
     rescaled, factors = _factors(overlap)
     if not rescaled.any():
         return Reading(fresh, [])
-    runs = runs.filter(rescaled)
-    table = _chain(stored, fresh, runs, {name: factor[rescaled] for name, factor in factors.items()})
+    runs, factors = runs.filter(rescaled), {name: factor[rescaled] for name, factor in factors.items()}
+    if (moved := _moves_levels(factors, levels, "volume" in stored.columns)).any():
+        what = (
+            "Took the prices as revised, since results depend on the level of symbols whose past was rescaled"
+        )
+        return Reading(fresh, found("revised_levels", runs.filter(moved), what))
+    table = _chain(stored, fresh, runs, factors)
     what = "Kept the stored history, and appended to it, for symbols whose past the vendor has only rescaled"
     return Reading(table, found("rescaled_history", runs, what))
+
+
+def _moves_levels(factors: dict[str, Floats], levels: Collection[Level], has_volume: bool) -> Bools:
+    price = np.log(factors["close"])
+    volume = np.log(factors.get("volume", np.ones(len(price))))
+    shares_moved = np.abs(volume) > _SAME_VALUE
+    moves = {
+        "price": np.abs(price) > _SAME,
+        "volume": shares_moved,
+        "value": has_volume
+        & (np.abs(price + volume * shares_moved) > np.where(shares_moved, _SAME_VALUE, _SAME)),
+    }
+    return np.any([np.abs(price) > _UNIT, *(moves[level] for level in levels)], axis=0)
 
 
 def _runs(table: pl.DataFrame) -> pl.DataFrame:
@@ -142,10 +172,8 @@ def _units(overlap: _Overlap, old: Floats, new: Floats, fewest_decimals: int = 2
 def _tolerance(overlap: _Overlap, old: Floats, new: Floats) -> tuple[Floats, Floats]:
     """How far rounding can move each log(new / old), and the rounding step of each stored value."""
     old_unit, new_unit = _units(overlap, old, new)
-    single = overlap.each(np.logical_and, ~(np.abs(new.astype(np.float32) - new) > 0.51 * new_unit))
-    noise = overlap.spread(np.where(single, _SINGLE_PRECISION, _DOUBLE_PRECISION))
     # A row appended earlier was rounded on a basis between the stored one and today's.
-    return 0.505 * (np.maximum(old_unit / old, new_unit / new) + new_unit / new) + noise, old_unit
+    return 0.505 * (np.maximum(old_unit / old, new_unit / new) + new_unit / new) + _NOISE, old_unit
 
 
 def _returns_match(overlap: _Overlap, old: Floats, new: Floats) -> Bools:
@@ -174,11 +202,11 @@ def _volume_fits(overlap: _Overlap, old: Floats, new: Floats) -> tuple[Bools, Fl
     traded = (old_total > 0) & (new_total > 0)
     factor = np.divide(old_total, new_total, out=np.ones(len(traded)), where=traded)
     old_unit, new_unit = _units(overlap, old, new, fewest_decimals=-2)
-    step = old_unit + new_unit * overlap.spread(factor)
+    step = np.maximum(old_unit + new_unit * overlap.spread(factor), np.minimum(old * 1e-3, 1))
     # The factor is itself known only to within the rounding of the totals.
     blur = np.divide(overlap.each(np.add, step), old_total, out=np.zeros(len(traded)), where=traded)
-    apart = np.abs(new * overlap.spread(factor) - old) > step + old * overlap.spread(blur + _DOUBLE_PRECISION)
-    return traded & (np.abs(factor - 1) > blur) & ~overlap.each(np.logical_or, apart), factor
+    apart = np.abs(new * overlap.spread(factor) - old) > step + old * overlap.spread(blur + 1e-12)
+    return traded & ~overlap.each(np.logical_or, apart), np.where(np.abs(factor - 1) > blur, factor, 1.0)
 
 
 def _chain(

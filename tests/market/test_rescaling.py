@@ -1,10 +1,12 @@
+from typing import get_args
+
 import numpy as np
 import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ml4t_assets.market.rescaling import reconcile
+from ml4t_assets.market.rescaling import Level, reconcile
 from tests.markets import random_prices
 
 PRICES = random_prices(3, 120)
@@ -98,3 +100,27 @@ def test_other_files_are_taken_as_they_are():
         reading = reconcile(export(80), fresh)
         assert reading.table is fresh
         assert not reading.findings
+
+
+@pytest.mark.parametrize(
+    ("factor", "shares", "moves"),
+    [(0.98, 1, {"price", "value"}), (0.5, 2, {"price", "volume"}), (0.01, 1, {"price", "volume", "value"})],
+    ids=["dividend", "split", "cents"],
+)
+def test_a_level_that_the_study_reads_is_never_kept(factor, shares, moves):
+    stored = export(80, rounding="none")
+    fresh = export(81, rounding="none").with_columns(
+        pl.col(*OHLC, "adj_close") * factor, pl.col("volume") * shares
+    )
+    assert {level for level in get_args(Level) if reconcile(stored, fresh, [level]).table is fresh} == moves
+    assert reconcile(export(80), export(81, factor), get_args(Level)).findings[0].kind == "rescaled_history"
+
+
+@pytest.mark.parametrize("split", [1.5, 10])
+def test_prices_restored_across_a_later_split_are_the_stored_ones(split):
+    stored = export(80, rounding="single precision")
+    restored = (pl.col(OHLC) / split).cast(pl.Float32).cast(pl.Float64) * split
+    fresh = export(81, 1 / split, "none").with_columns(restored, (pl.col("volume") * split).round() / split)
+    assert (
+        reconcile(stored, fresh, get_args(Level)).table.filter(pl.col("timestamp") < DATES[80]).equals(stored)
+    )
