@@ -9,9 +9,11 @@ from pydantic import Field
 from ml4t_assets.arrays import Bools, Floats
 from ml4t_assets.errors import InputError
 from ml4t_assets.market.bars import Market
+from ml4t_assets.market.calendar import bars_per_year
 from ml4t_assets.market.symbols import respelled
 from ml4t_assets.settings import Settings
 
+# Of daily bars. On slower ones they span the same time.
 LIQUIDITY_BARS = 21
 PRIOR_YEAR_BARS = 200
 
@@ -22,7 +24,7 @@ class UniverseRules(Settings):
     min_price: float = Field(0, ge=0, description="The close as traded must be above this.")
     min_dollar_volume: float = Field(0, ge=0, description="The mean of close × volume must be above this.")
     liquidity: Literal["trailing", "prior_year"] = Field(
-        "trailing", description="Take that mean over 21 bars, or over a prior calendar year of 200 or more."
+        "trailing", description="Take that mean over the last month, or over the prior calendar year."
     )
     min_history: int = Field(0, ge=0, description="Bars that must have passed since the name's first price.")
 
@@ -54,25 +56,26 @@ def _liquid(market: Market, rules: UniverseRules) -> Bools:
             "universe.min_dollar_volume needs a volume column, and the prices have none. Add it, or drop the rule."
         )
     traded = market.raw_close * market.volume
+    share = min(bars_per_year(market.dates) / 252, 1)
     if rules.liquidity == "trailing":
-        return _trailing_mean(traded) > rules.min_dollar_volume
+        return _trailing_mean(traded, max(round(LIQUIDITY_BARS * share), 1)) > rules.min_dollar_volume
     liquid = np.zeros(traded.shape, dtype=bool)
     years = market.dates.astype("datetime64[Y]")
     for year in np.unique(years):
         prior = traded[years == year - 1]
         bars = np.isfinite(prior).sum(axis=0)
         enough = np.nansum(prior, axis=0) >= rules.min_dollar_volume * bars
-        liquid[years == year] = enough & (bars >= PRIOR_YEAR_BARS)
+        liquid[years == year] = enough & (bars >= PRIOR_YEAR_BARS * share)
     return liquid
 
 
-def _trailing_mean(traded: Floats) -> Floats:
+def _trailing_mean(traded: Floats, window: int) -> Floats:
     """A bar with no row traded nothing. The mean starts a full window after the name's first bar."""
     first_bar = np.isfinite(traded).argmax(axis=0)
     total = np.nancumsum(traded, axis=0)
-    total[LIQUIDITY_BARS:] -= total[:-LIQUIDITY_BARS].copy()
-    total[np.arange(len(traded))[:, None] < first_bar + LIQUIDITY_BARS - 1] = np.nan
-    return total / LIQUIDITY_BARS
+    total[window:] -= total[:-window].copy()
+    total[np.arange(len(traded))[:, None] < first_bar + window - 1] = np.nan
+    return total / window
 
 
 def _membership(market: Market, members: pl.DataFrame) -> Bools:

@@ -39,6 +39,15 @@ def test_prior_year_liquidity_reads_only_the_year_before():
     ).all()
 
 
+@pytest.mark.parametrize(("liquidity", "first"), [("trailing", 0), ("prior_year", 12)])
+def test_liquidity_spans_the_same_time_on_monthly_bars(liquidity, first):
+    monthly = Market.from_prices(
+        random_prices(3, 700).filter(pl.col("timestamp").is_in(MARKET.dates[10::22].tolist()))
+    )
+    eligible = eligibility(monthly, UniverseRules(min_dollar_volume=1, liquidity=liquidity))
+    assert eligible[first:].all() and not eligible[:first].any()
+
+
 def test_membership_includes_both_ends_and_may_be_open():
     spells = [("S000", date(2015, 1, 5), date(2015, 1, 7)), ("S001", date(2017, 9, 7), None)]
     members = pl.DataFrame(spells, ["symbol", "start", "end"], orient="row")
