@@ -9,6 +9,7 @@ import polars as pl
 from ml4t_assets.arrays import Dates, Floats
 from ml4t_assets.errors import InputError
 from ml4t_assets.market.calendar import bars_per_year
+from ml4t_assets.market.stamps import closing_days, matching_days
 
 _RISK_FREE = {"rf", "risk_free", "riskfree"}
 # The annual sd of the most volatile factor, as written. Between and beyond these, units would be a guess.
@@ -39,7 +40,8 @@ class Factors:
         ]
         if not names:
             raise InputError("The factor file has no factor returns on or before these dates.")
-        dates, values = table["timestamp"].to_numpy(), table.select(names).to_numpy().astype(np.float64)
+        dates = matching_days(table["timestamp"].to_numpy())
+        values = table.select(names).to_numpy().astype(np.float64)
         year, sd = bars_per_year(dates), np.nanstd(values, axis=0)
         if (levels := np.abs(np.nanmean(values, axis=0)) > sd).any():
             raise InputError(f"The factor '{names[levels.argmax()]}' looks like a level. Give its returns.")
@@ -73,6 +75,8 @@ class Factors:
         return np.where(inside, np.nan_to_num(rate), np.interp(np.arange(len(days)), known, rate[known]))
 
     def _compounded(self, values: Floats, days: Dates) -> Floats:
+        monthly = len(self.dates) > 1 and np.median(np.diff(self.dates).astype(np.int64)) > 27
+        days = matching_days(days) if monthly else closing_days(days)
         gaps = np.diff(days).astype(np.int64)
         usual = int(np.median(gaps)) if len(gaps) else 1
         if np.median(np.diff(self.dates).astype(np.int64)) > 1.5 * usual:
@@ -81,7 +85,11 @@ class Factors:
             )
         # After a break between folds, a day's return is still one bar long.
         length = np.r_[usual, np.where(gaps > 2 * usual + 7, usual, gaps)][: len(days)]
-        first = np.searchsorted(self.dates, days - length.astype("timedelta64[D]"), "right")
+        since = days - length.astype("timedelta64[D]")
+        if usual > 27:  # A month is no fixed number of days.
+            month_end = ((since - 15).astype("datetime64[M]") + 1).astype("datetime64[D]") - 1
+            since = np.where(np.isin(since, days) | (np.abs(month_end - since) > 4), since, month_end)
+        first = np.searchsorted(self.dates, since, "right")
         stop = np.searchsorted(self.dates, days, "right")
         start = np.zeros((1, values.shape[1]))
         growth = np.vstack([start, np.log1p(np.nan_to_num(values))]).cumsum(axis=0)

@@ -9,7 +9,6 @@ from ml4t_assets.arrays import Floats
 from ml4t_assets.errors import InputError
 from ml4t_assets.market.bars import Market
 from ml4t_assets.market.stamps import matching_days
-from ml4t_assets.market.symbols import symbol_positions
 
 # The longest holiday over which an index's last price still stands, as at the Chinese New Year.
 _HOLIDAY = np.timedelta64(12, "D")
@@ -40,8 +39,8 @@ class Benchmark:
         if not table.height:
             return cls("the benchmark", np.full(len(market.dates), np.nan))
         name, own = table["symbol"][0], Market.from_prices(table)
-        priced = np.isfinite(own.close[:, 0])
-        days, close = matching_days(own.dates)[priced], own.close[priced, 0]
+        close = np.fmax.reduce(own.close, axis=1)
+        days, close = matching_days(own.dates)[np.isfinite(close)], close[np.isfinite(close)]
         bars = matching_days(market.dates)
         if min(len(days), len(bars)) > 3 and np.median(np.diff(days)) > 3 * np.median(np.diff(bars)):
             raise InputError(f"The benchmark {name} has fewer bars than the prices. Give it as frequently.")
@@ -58,22 +57,19 @@ class Benchmark:
         Each date's rows replace all earlier ones at the first close on or after it, and drift with prices until
         the next. They are scaled to sum to 1 over the names that have a price. A name that ends is sold.
         """
-        column = symbol_positions(table["symbol"], market.symbols)
+        bars = np.searchsorted(market.dates, table["timestamp"].to_numpy())
+        column = market.columns(table["symbol"], bars)
         if table.height and (column < 0).all():
             raise InputError("No symbol of the benchmark's weights has prices. Spell them as the prices do.")
-        table = table.with_columns(
-            column=column, bar=np.searchsorted(market.dates, table["timestamp"].to_numpy())
-        )
+        table = table.with_columns(column=column, bar=bars)
         latest = pl.col("timestamp") == pl.col("timestamp").max().over("bar")
         stated = table.filter(latest, pl.col("column") >= 0).partition_by("bar", as_dict=True)
-        ending = market.delisting_return
         returns, weights = np.full(len(market.dates), np.nan), np.zeros(market.close.shape)
         held, last = np.zeros(len(market.symbols)), np.full(len(market.symbols), np.nan)
         for bar, close in enumerate(market.close):
-            growth = np.nan_to_num(close / last, nan=1.0)
-            if bar and ending is not None:
-                ended = np.isfinite(ending[bar - 1])
-                growth[ended], last[ended] = 1 + ending[bar - 1, ended], np.nan
+            ended = market.ends == bar
+            growth = np.nan_to_num(np.where(ended, market.final_close, close) / last, nan=1.0)
+            last[ended] = np.nan
             if held.any():
                 returns[bar] = held @ growth - 1
             held = held * growth * np.isfinite(last)

@@ -8,7 +8,6 @@ import polars as pl
 from ml4t_assets.arrays import Ints
 from ml4t_assets.errors import InputError, suggest
 from ml4t_assets.market.bars import Market
-from ml4t_assets.market.symbols import symbol_positions
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,11 +34,13 @@ class Groups:
             bar = np.searchsorted(market.dates, table["timestamp"].to_numpy())
         else:
             bar = np.zeros(table.height, dtype=np.int64)
-        column = symbol_positions(table["symbol"], market.symbols)
+        column = market.columns(table["symbol"], -1)
         used = (column >= 0) & (bar < len(market.dates))
         standing = np.full(market.close.shape, -1, dtype=np.int32)
         np.maximum.at(standing, (bar[used], column[used]), np.arange(used.sum(), dtype=np.int32))
         np.maximum.accumulate(standing, axis=0, out=standing)
+        if market.successors:  # A group goes with the ticker.
+            standing = standing[:, market.columns(pl.Series(market.tickers), -1)]
         return cls(table.filter(used).drop("timestamp", "symbol", strict=False), standing)
 
     @property

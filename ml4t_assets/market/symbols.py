@@ -40,7 +40,8 @@ def unmatched(table: pl.DataFrame, symbols: Sequence[str], what: str) -> list[Fi
 def _respell(names: pl.Series, symbols: Sequence[str]) -> pl.Series:
     """A name takes another spelling only if just one symbol fits it, and no other name is that symbol."""
     given = set(names.unique().drop_nulls())
-    odd, spellings = given - set(symbols), {}
+    odd = given - set(symbols)
+    spellings: dict[str, str] = {}
     for name_key, symbol_key in _RULES:
         if odd:
             fits = Counter(map(symbol_key, symbols))

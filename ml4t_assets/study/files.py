@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field
 
 from ml4t_assets.instruments.straddles.settings import SpreadSweep, StraddleRules, StraddleTerms
-from ml4t_assets.market.reading.settings import Layout
+from ml4t_assets.market.reading.settings import FeatureLayout, Layout
 
 
 class DataFile(Layout):
@@ -21,13 +21,17 @@ class PriceFile(DataFile):
     tickers: list[str] = Field([], description="What `ml4t download` fetches into the file.")
 
 
-class FeatureFile(DataFile):
+class FeatureFile(FeatureLayout, DataFile):
     """Each numeric column is a feature, joined as of the date on which it was known."""
 
-    lag: int = Field(0, ge=0, le=10_000, description="Bars from a row's timestamp until it may be used.")
     max_age: int | None = Field(
-        None, ge=0, description="Further bars for which a row stands. No limit if unset."
+        None,
+        ge=0,
+        description="Further bars for which a value stands. If unset, until the next is long overdue.",
     )
+
+    def layout(self) -> FeatureLayout:
+        return FeatureLayout(**self.model_dump(include=set(FeatureLayout.model_fields)))
 
 
 class BenchmarkFile(DataFile):

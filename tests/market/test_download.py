@@ -1,9 +1,10 @@
 import sys
+from datetime import UTC, datetime, timedelta
 
 import pandas as pd
 import pytest
 
-from ml4t_assets.errors import MissingDataError, Ml4tError
+from ml4t_assets.errors import InputError, MissingDataError, Ml4tError
 from ml4t_assets.market.download import download_prices
 from ml4t_assets.market.reading import load_prices
 
@@ -14,20 +15,62 @@ def yahoo(monkeypatch):
     yfinance = pytest.importorskip("yfinance")
 
     class Ticker:
+        days, splits, gone, limited, closes_at = ("2024-03-04", "2024-03-05"), (0, 0), ("GONE",), (), None
+
         def __init__(self, ticker, *_, **__):
             self.ticker, self._price_history = ticker, None
 
-        def history(self, auto_adjust, **_):
-            assert not auto_adjust
-            if self.ticker == "GONE":
+        def history(self, auto_adjust, actions, **_):
+            assert actions and not auto_adjust
+            if self.ticker in self.limited:
+                raise yfinance.exceptions.YFRateLimitError
+            if self.ticker in self.gone:
                 return yfinance.utils.empty_df()
             zone = "Asia/Tokyo" if self.ticker.endswith(".T") else "America/New_York"
-            dates = pd.DatetimeIndex(["2024-03-04", "2024-03-05"], tz=zone, name="Date")
             prices = {name: [50.0, 49.0] for name in ("Open", "High", "Low", "Close")}
-            return pd.DataFrame(prices | {"Adj Close": [49.0, 49.0], "Volume": [5, 6]}, index=dates)
+            rest = {"Adj Close": [49.0, 49.0], "Volume": [8, 6], "Stock Splits": self.splits}
+            return pd.DataFrame(prices | rest, index=pd.DatetimeIndex(self.days, tz=zone, name="Date"))
 
+        def get_history_metadata(self):
+            return self.closes_at and {
+                "currentTradingPeriod": {"regular": {"end": pd.Timestamp(self.closes_at)}}
+            }
+
+    monkeypatch.setattr(yfinance, "Ticker", Ticker)
     monkeypatch.setattr(yfinance.multi, "Ticker", Ticker)
     monkeypatch.setattr(yfinance.multi, "YfData", lambda session: None)
+    return Ticker
+
+
+def test_the_close_is_as_traded_before_a_split(yahoo, tmp_path):
+    yahoo.splits = (0, 4)
+    table = download_prices(["SPY"], tmp_path / "p.parquet").table
+    assert table.select("close", "adj_close", "volume").rows() == [(200, 49, 2), (49, 49, 6)]
+
+
+@pytest.mark.parametrize(("hours_to_close", "bars"), [(2, 1), (-2, 2), (None, 1)])
+def test_a_live_quote_is_no_close(yahoo, tmp_path, hours_to_close, bars):
+    end = datetime.now(UTC) + timedelta(hours=hours_to_close or 0)
+    yahoo.days, yahoo.closes_at = ("2024-03-04", str(end.date())), hours_to_close and end
+    assert download_prices(["SPY"], tmp_path / "p.parquet").table.height == bars
+
+
+@pytest.mark.parametrize("force", [False, True])
+def test_a_rate_limit_is_no_delisting_and_loses_nothing(yahoo, tmp_path, force):
+    before = download_prices(["SPY", "TLT"], tmp_path / "p.parquet").table
+    yahoo.limited = ("TLT",)
+    with pytest.raises(Ml4tError, match="rate limit") as raised:
+        download_prices(["SPY", "TLT"], tmp_path / "p.parquet", force=force)
+    assert "force" not in str(raised.value)
+    assert load_prices(tmp_path / "p.parquet").table.equals(before)
+
+
+def test_a_delisted_ticker_keeps_its_history(yahoo, tmp_path):
+    before = download_prices(["SPY", "TLT"], tmp_path / "p.parquet").table
+    yahoo.gone = ("TLT",)
+    with pytest.raises(InputError, match=r"nothing for TLT.*take it out of `tickers`"):
+        download_prices(["SPY", "TLT"], tmp_path / "p.parquet")
+    assert download_prices(["SPY"], tmp_path / "p.parquet").table.equals(before)
 
 
 def test_a_download_reads_back_adjusted_and_names_what_is_missing(yahoo, tmp_path):

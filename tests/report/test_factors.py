@@ -57,3 +57,26 @@ def test_the_french_library_is_in_percent(market_data):
     assert factors.on(np.array(["1987-10-16", "1987-10-19", "1987-10-20"], "datetime64[D]"))[
         1, 0
     ] == pytest.approx(-0.174, abs=0.002)
+
+
+MONTHS = np.datetime64("2000-01") + np.arange(60)
+STAMPS = {
+    "first day": MONTHS.astype("datetime64[D]"),
+    "last day": (MONTHS + 1).astype("datetime64[D]") - 1,
+    "last trading day": np.busday_offset((MONTHS + 1).astype("datetime64[D]") - 1, 0, roll="backward"),
+}
+
+
+@pytest.mark.parametrize("factors", STAMPS)
+@pytest.mark.parametrize("bars", STAMPS)
+def test_months_are_matched_however_either_file_stamps_them(factors, bars):
+    given = Factors.read(pl.DataFrame({"timestamp": STAMPS[factors], "mkt": 4 * MARKET[:60]}))
+    kept = np.r_[1:20, 38:60]
+    np.testing.assert_allclose(given.on(STAMPS[bars][kept])[:, 0], 4 * MARKET[kept], atol=1e-14)
+
+
+def test_bars_stamped_on_their_first_day_get_their_own_days_factors():
+    np.testing.assert_allclose(Factors.read(table()).on(DAYS[::5]), Factors.read(table()).on(DAYS[4::5]))
+    firsts = np.arange("2020-02", "2020-12", dtype="datetime64[M]")
+    expected = [np.prod(1 + MARKET[DAYS.astype("datetime64[M]") == month]) - 1 for month in firsts]
+    np.testing.assert_allclose(Factors.read(table()).on(firsts.astype("datetime64[D]"))[:, 0], expected)

@@ -14,7 +14,7 @@ def download(
         str | None, typer.Option(metavar="DATE", help="The first day. Default: all history.")
     ] = None,
     force: Annotated[
-        bool, typer.Option("--force", help="Replace the file even if it has bars that the download lacks.")
+        bool, typer.Option("--force", help="Replace the file, losing whatever the download lacks.")
     ] = False,
     overrides: Overrides = None,
     as_json: AsJson = False,

@@ -3,6 +3,7 @@
 from ml4t_assets.market.reading.benchmarks import load_benchmark, load_weights
 from ml4t_assets.market.reading.chains import load_chains
 from ml4t_assets.market.reading.corrections import load_corrections
+from ml4t_assets.market.reading.features import load_factors, load_features
 from ml4t_assets.market.reading.formats import Source
 from ml4t_assets.market.reading.groups import load_groups
 from ml4t_assets.market.reading.members import load_members
@@ -10,7 +11,7 @@ from ml4t_assets.market.reading.prices import load_prices
 from ml4t_assets.market.reading.result import Reading
 from ml4t_assets.market.reading.schema import Column, Schema
 from ml4t_assets.market.reading.settings import Layout
-from ml4t_assets.market.reading.signals import load_features, load_scores
+from ml4t_assets.market.reading.signals import load_scores
 from ml4t_assets.market.reading.sources import source_files
 from ml4t_assets.market.reading.table import load_table
 
@@ -23,6 +24,7 @@ __all__ = [
     "load_benchmark",
     "load_chains",
     "load_corrections",
+    "load_factors",
     "load_features",
     "load_groups",
     "load_members",

@@ -1,56 +1,149 @@
 """Derives the total-return close from splits, dividends, factors or returns, each applied exactly once."""
 
+import math
+
 import polars as pl
 
 from ml4t_assets.errors import InputError
 from ml4t_assets.findings import Finding
-from ml4t_assets.market.reading.result import first_cases
+from ml4t_assets.market.reading.result import first_cases, found
+from ml4t_assets.market.reading.traded import before_splits, is_adjustment_factor
+from ml4t_assets.market.reading.vendors import Vendor
 
 DECISIVE = 4.6  # log odds of 100 to 1
 LARGE_SPLIT = 0.18  # in logs: 6 for 5 and beyond
 QUIET_DAY = 0.004  # the least standard deviation of a move that is assumed
+_LARGEST_ISSUE = 6  # a larger step to the exchange's reference price comes from a wrong close
 
 _CLOSE = pl.col("close")
 
 
 def derive_adj_close(
-    table: pl.DataFrame, adjusted: bool | None, headers: dict[str, str], name: str, findings: list[Finding]
+    table: pl.DataFrame, adjusted: bool | None, vendor: Vendor, name: str, findings: list[Finding]
 ) -> pl.DataFrame:
-    """Add `adj_close` if there are columns to derive it from. It equals the close on a symbol's first bar.
+    """Add `adj_close` if there are columns to derive it from, and `traded_close` if the close is adjusted.
 
     Return = split × (close + dividend) / previous close − 1. Rows without a close pass their events on.
+    `adj_close` equals the close on a symbol's first bar. `adjusted` is the user's word on the close.
     """
     if "total_return" in table.columns:
         return table if adjusted else _from_returns(table)
-    if "factor" in table.columns and not _is_adjustment_factor(table):
+    if "factor" in table.columns and not is_adjustment_factor(table):
         findings.append(
             Finding("unused_factor", 1, "Left out the factor column: it is no adjustment factor.")
         )
         table = table.drop("factor")
+    table = _with_splits(table)
     if not {"split", "dividend", "factor"} & set(table.columns):
-        return table
-    bars = _events(table)
-    events = bars.filter((pl.col("split") != 1) | (pl.col("payout") != 1))
-    if adjusted or not events.height:
-        return table.with_columns(adj_close="close")
-    _refuse_inverted_splits(events, name)
-    # yfinance's history, which has this header, is adjusted whenever it lacks an adjusted close.
-    fallback = (
-        not adjusted if adjusted is not None else False if headers.get("split") == "stocksplits" else None
-    )
-    events = _judge(events, adjusted is False, fallback, name)
-    findings += _describe(events)
-    step = pl.when("split_raw").then("split").otherwise(1.0) * pl.when("payout_raw").then("payout").otherwise(
-        1.0
-    )
-    steps = pl.repeat(1.0, table.height, eager=True).scatter(events["row"], events.select(step).to_series())
-    return table.with_columns(adj_close=steps).with_columns(
+        return (
+            _from_reference_prices(table, findings) if "previous_close" in table and not adjusted else table
+        )
+    events = _judged_events(table, adjusted, vendor, name, findings)
+    split, raw = pl.col("split"), pl.col("split_raw")
+
+    def by_row(step: pl.Expr) -> pl.Series:
+        return pl.repeat(1.0, table.height, eager=True).scatter(
+            events["row"], events.select(step).to_series()
+        )
+
+    step = pl.when(raw).then(split).otherwise(1.0) * pl.when("payout_raw").then("payout").otherwise(1.0)
+    table = table.with_columns(adj_close=by_row(step)).with_columns(
         adj_close=_CLOSE * pl.col("adj_close").cum_prod().over("symbol")
     )
+    if "split" in table.columns:
+        return before_splits(table, by_row(pl.when(raw).then(1.0).otherwise(split)))
+    if (
+        vendor.factor_applied
+        and "factor" in table.columns
+        and adjusted is not False
+        and not events["split_raw"].any()
+    ):
+        return (
+            table
+            if "traded_close" in table.columns
+            else table.with_columns(traded_close=_CLOSE / pl.col("factor"))
+        )
+    return table
+
+
+def _with_splits(table: pl.DataFrame) -> pl.DataFrame:
+    """Turn CRSP's and Compustat's cumulative numbers into a step on each bar."""
+    steps = []
+    for name, power in (("divisor", -1), ("reinvested", 1)):
+        if name in table.columns:
+            level = pl.when(pl.col(name) > 0).then(name).forward_fill()
+            steps.append(((level / level.shift()) ** power).over("symbol").fill_null(1.0))
+    if not steps:
+        return table
+    table = table.drop("dividend", strict=False) if "reinvested" in table.columns else table
+    return table.with_columns(split=math.prod(steps))
+
+
+def _from_reference_prices(table: pl.DataFrame, findings: list[Finding]) -> pl.DataFrame:
+    """On an ex-date, a Chinese exchange's previous close is the last one less the dividend and the new shares."""
+    day = pl.col("timestamp").rank("dense")
+    table = table.with_columns(day=day, step=(_CLOSE.shift() / pl.col("previous_close")).over("symbol"))
+    step, differs = pl.col("step"), (pl.col("step") - 1).abs() > 1e-6
+    if not table.select(differs.sum() <= 2 + 0.2 * pl.len()).item():
+        return table  # the rows are not consecutive days
+    # Where the file skips a day, for one name or for most, a small step is that day's return.
+    skipped = (pl.col("day").diff() > 1) | (differs.sum().over("day") > 2 + pl.len().over("day") / 2)
+    table = table.with_columns(
+        ex=step.is_between(pl.when(skipped).then(1.25).otherwise(1 + 1e-6), _LARGEST_ISSUE)
+    )
+    if count := int(table["ex"].sum()):
+        message = f"Adjusted the close on {count:,} ex-dates, by the exchange's previous close."
+        findings.append(Finding("adjusted_here", count, message))
+    return table.with_columns(
+        adj_close=_CLOSE * pl.when("ex").then(step).otherwise(1.0).cum_prod().over("symbol")
+    )
+
+
+def _judged_events(
+    table: pl.DataFrame, adjusted: bool | None, vendor: Vendor, name: str, findings: list[Finding]
+) -> pl.DataFrame:
+    """The bars with a split or a payout, and whether the close is yet to be adjusted for each."""
+    events = _events(table)
+    if "dividend" in table.columns and not adjusted:
+        paid = _log_odds(pl.col("payout"), pl.col("move"))
+        later = _events(table.with_columns(pl.col("dividend").shift().over("symbol")))
+        as_dated, a_bar_later = (_evidence(each.filter(split=1), paid) for each in (events, later))
+        if a_bar_later > max(as_dated + DECISIVE, 0) or (vendor.early_dividends and as_dated < DECISIVE):
+            events = later
+    if adjusted or not events.height:
+        return events.with_columns(split_raw=False, payout_raw=False)
+    _refuse_inverted_splits(events, name)
+    fallback = True if adjusted is False else _raw_by_default(table, events, vendor)
+    events = _judge(events, adjusted is False, fallback, name)
+    split, move = pl.col("split"), pl.col("move")
+    # A real split moves the price. A factor also falls back to 1 when a ticker passes to another security.
+    unfollowed = (
+        pl.col("split_raw")
+        & ~split.log().is_between(-0.03, LARGE_SPLIT)
+        & (move.abs() < split.log().abs() / 3)
+        & (_log_odds(split, move) < -DECISIVE)
+    )
+    what = "Splits or factor changes that the price did not follow, left out"
+    findings += found("unfollowed_splits", events.filter(unfollowed), what)
+    events = events.with_columns(pl.when(unfollowed).then(1.0).otherwise(split).alias("split"))
+    findings += _describe(events)
+    return events
+
+
+def _raw_by_default(table: pl.DataFrame, events: pl.DataFrame, vendor: Vendor) -> bool | None:
+    """What the vendor's convention says of events that are too small to show in the price moves."""
+    if "traded_close" in table.columns:
+        steps = table.select((_CLOSE / pl.col("traded_close")).log().diff()).to_series().gather(events["row"])
+        return 2 * (steps.abs() < (events["split"] * events["payout"]).log().abs() / 2).sum() > events.height
+    if vendor.factor_applied:
+        # Qlib also scales each name's first close to 1.
+        firsts = table.group_by("symbol").agg(_CLOSE.drop_nulls().first())
+        return False if firsts.select(((_CLOSE - 1).abs() < 1e-4).mean() > 0.5).item() else None
+    return None if vendor.adjusted is None else not vendor.adjusted
 
 
 def _from_returns(table: pl.DataFrame) -> pl.DataFrame:
-    """Compound CRSP's returns. Where one is missing or a code (below -1), the price return stands in."""
+    """Compound the vendor's returns. Where one is missing or a code (below -1), the price return stands in."""
     given = pl.when(pl.col("total_return") > -1).then(1 + pl.col("total_return"))
     bars = table.with_row_index("row").drop_nulls("close")
     growth = (
@@ -60,16 +153,9 @@ def _from_returns(table: pl.DataFrame) -> pl.DataFrame:
     return table.with_columns(adj_close=table["close"].clone().scatter(bars["row"], values))
 
 
-def _is_adjustment_factor(table: pl.DataFrame) -> bool:
-    """Positive, and constant between corporate actions; a trading signal called "factor" is neither."""
-    factor = pl.col("factor")
-    changes = ((factor / factor.shift().over("symbol") - 1).abs() > 1e-3).sum()
-    return bool(table.select((factor.min() > 0) & (changes <= 2 + 0.4 * pl.len())).item())
-
-
 def _events(table: pl.DataFrame) -> pl.DataFrame:
-    """For each priced bar after a symbol's first: its log `move`, the symbol's usual move `scale`, and the
-    factors `split` and `payout` by which a raw price would have fallen since the previous bar."""
+    """The priced bars on which a raw price would have fallen since the previous one, by the factors `split`
+    and `payout`. Each has its log `move`, and its symbol's usual move `scale`."""
     split, payout = pl.lit(1.0), pl.lit(1.0)
     if {"split", "dividend"} & set(table.columns):
         if "split" in table.columns:
@@ -87,7 +173,8 @@ def _events(table: pl.DataFrame) -> pl.DataFrame:
         bars = bars.with_columns(pl.col("split", "payout").cum_prod().over(next_bar)).drop_nulls("close")
     bars = bars.with_columns(move=_CLOSE.log().diff().over("symbol")).drop_nulls("move")
     ordinary = pl.col("move").abs().filter((pl.col("split") * pl.col("payout")).log().abs() < 1e-4)
-    return bars.with_columns(scale=(1.48 * ordinary.median().over("symbol")).fill_null(0).clip(QUIET_DAY))
+    bars = bars.with_columns(scale=(1.48 * ordinary.median().over("symbol")).fill_null(0).clip(QUIET_DAY))
+    return bars.filter((pl.col("split") != 1) | (pl.col("payout") != 1))
 
 
 def _log_odds(fall: pl.Expr, move: pl.Expr) -> pl.Expr:
@@ -99,11 +186,16 @@ def _log_odds(fall: pl.Expr, move: pl.Expr) -> pl.Expr:
     return surprise(move) - surprise(move + fall.log())
 
 
-def _verdict(events: pl.DataFrame, odds: pl.Expr) -> bool | None:
-    """Whether prices are raw, None if the events do not tell. Events of one day share the market's move."""
+def _evidence(events: pl.DataFrame, odds: pl.Expr) -> float:
+    """The log odds of all the events together. Events of one day share the market's move."""
     days = events.select("timestamp", odds=odds).filter(pl.col("odds") != 0).group_by("timestamp")
-    total = float(days.agg(pl.col("odds").sum() / pl.len().sqrt())["odds"].sum())
-    return bool(total > 0) if abs(total) > DECISIVE else None
+    return float(days.agg(pl.col("odds").sum() / pl.len().sqrt())["odds"].sum())
+
+
+def _verdict(events: pl.DataFrame, odds: pl.Expr) -> bool | None:
+    """Whether prices are raw, None if the events do not tell."""
+    total = _evidence(events, odds)
+    return total > 0 if abs(total) > DECISIVE else None
 
 
 def _judge(events: pl.DataFrame, declared_raw: bool, fallback: bool | None, name: str) -> pl.DataFrame:

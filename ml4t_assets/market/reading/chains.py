@@ -1,13 +1,16 @@
 """Option chains: a row for each contract and day, with its quote or its close."""
 
+from dataclasses import replace
+
 import polars as pl
 
 from ml4t_assets.errors import InputError
 from ml4t_assets.findings import Finding
 from ml4t_assets.market.reading.formats import Source, source_name
 from ml4t_assets.market.reading.result import Reading, first_cases, found
-from ml4t_assets.market.reading.schema import SYMBOL, TIMESTAMP, Column, Schema
+from ml4t_assets.market.reading.schema import SYMBOL, TIMESTAMP, Column, Schema, plain
 from ml4t_assets.market.reading.settings import Layout, how_to_map
+from ml4t_assets.market.reading.sheet import Sheet
 from ml4t_assets.market.reading.table import load_table
 
 _TERMS = ("symbol", "expiration", "right", "strike")
@@ -16,30 +19,42 @@ _VALUES = ("bid", "ask", "close", "volume", "underlying_price", "iv", "delta")
 # The Options Clearing Corporation's symbol: root, expiry, right, and the strike in thousandths.
 _OCC = r"^(?:O:)?([A-Z][A-Z0-9.]*?)\s*(\d{6})([CP])(\d{8})$"
 
+_RIGHTS = {"C": ("c", "call", "calls", "ce", "ca"), "P": ("p", "put", "puts", "pe", "pa")}
+
 CHAINS = Schema(
     "option chains",
     (
         Column("timestamp", "date", f"quotedate quotedatetime snapshotdate {TIMESTAMP.aliases}"),
+        # Where a file has one of these, a column called "symbol" is the contract's.
+        Column("symbol", "text", "underlyingsymbol underlyingticker actsymbol", beside="symbol"),
+        Column("symbol", "text", "ticker", beside="cpflag"),
         Column(
             "symbol",
             "text",
             f"underlyingsymbol underlyingticker actsymbol ticker underlying root {SYMBOL.aliases}",
         ),
         Column(
-            "expiration", "date", "expirationdate expiry expirydate exdate expdate expiredate exp maturity"
+            "expiration",
+            "date",
+            "expirationdate expiry expirydate exdate expdate expiredate exp maturity xprydt expirydt",
         ),
-        Column("strike", aliases="strikeprice exerciseprice"),
+        Column("strike", aliases="strikeprice exerciseprice strkpric strikepr"),
         Column(
             "right",
             "text",
-            "cpflag callput putcall optiontype contracttype optiontyp cp type side",
-            spellings=tuple((text, text[0].upper()) for text in ("c", "call", "calls", "p", "put", "puts")),
+            "cpflag callput putcall optiontype contracttype optiontyp optntp cp type side",
+            spellings=tuple((text, right) for right, texts in _RIGHTS.items() for text in texts),
         ),
         Column("bid", aliases="bestbid bidprice bideod closebid"),
         Column("ask", aliases="bestoffer bestask askprice askeod closeask offer"),
-        Column("close", aliases="closeprice last lastprice lasttradeprice settle settlement mark mid price"),
-        Column("volume", aliases="tradevolume totalvolume"),
-        Column("underlying_price", aliases="underlyinglast underlyingclose spot spotprice stockprice"),
+        Column(
+            "close",
+            aliases="closeprice clspric last lastprice lasttradeprice settle settlement mark mid price",
+        ),
+        Column("volume", aliases="tradevolume totalvolume ttltradgvol"),
+        Column(
+            "underlying_price", aliases="underlyinglast underlyingclose spot spotprice stockprice undrlygpric"
+        ),
         Column("iv", aliases="impliedvolatility implvolatility impliedvol"),
         Column("delta"),
         Column("contract", "text", "contractsymbol optionsymbol optionticker occsymbol contractid option"),
@@ -56,7 +71,7 @@ def load_chains(source: Source, layout: Layout = Layout()) -> Reading:  # noqa: 
     A value that the file lacks is null. A row has both a bid and an ask or neither, and `iv` and `delta` are
     fractions. Rows that cannot be right are left out, and counted.
     """
-    name, read = source_name(source), load_table(source, CHAINS, layout)
+    name, read = source_name(source), load_table(source, CHAINS, layout, _without_futures)
     if "ask" in read.headers and "bid" not in read.headers:
         raise InputError(f"{name} has asks but no bids. Name the column, as in {how_to_map(bid='HEADER')}.")
     table, findings = _with_terms(read.table, name), read.findings
@@ -76,10 +91,37 @@ def load_chains(source: Source, layout: Layout = Layout()) -> Reading:  # noqa: 
     return Reading(table.select("timestamp", "symbol", "expiration", is_call, "strike", *_VALUES), findings)
 
 
+def _without_futures(sheet: Sheet) -> Sheet:
+    """NSE's daily file lists futures beside the options, as instruments such as STF and FUTIDX."""
+    kinds = [
+        cells
+        for header, cells in zip(sheet.headers or [], sheet.columns, strict=False)
+        if plain(header) in ("fininstrmtp", "instrument")
+    ]
+    if (
+        not kinds
+        or not (
+            future := kinds[0]
+            .cast(pl.String)
+            .str.contains(r"^\s*(?:STF|IDF|FUT[A-Z]{3})\s*$")
+            .fill_null(False)
+        ).any()
+    ):
+        return sheet
+    finding = Finding(
+        "futures_rows", int(future.sum()), f"{sheet.name}: left out {future.sum():,} rows of futures."
+    )
+    lines = None if sheet.lines is None else sheet.lines.filter(~future)
+    columns = [cells.filter(~future) for cells in sheet.columns]
+    return replace(sheet, columns=columns, lines=lines, findings=[*sheet.findings, finding])
+
+
 def _with_terms(table: pl.DataFrame, name: str) -> pl.DataFrame:
     """Take from each contract's OCC symbol the terms that have no column of their own."""
     if "symbol" in table.columns and table["symbol"].str.contains(_OCC).all():
         table = table.with_columns(contract="symbol").drop("symbol")
+    if "symbol" in table.columns:  # OptionMetrics' own symbol is the root, a space and the terms.
+        table = table.with_columns(pl.col("symbol").str.replace(r" \d{6}[CP]\d+$", ""))
     if "contract" not in table.columns:
         return table
     if lacking := [term for term in _TERMS if term not in table.columns]:

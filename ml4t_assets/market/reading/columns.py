@@ -7,9 +7,10 @@ import polars as pl
 
 from ml4t_assets.errors import InputError, suggest
 from ml4t_assets.market.reading.dates import looks_like_date
+from ml4t_assets.market.reading.numbers import holds_numbers
 from ml4t_assets.market.reading.schema import Schema, plain
 from ml4t_assets.market.reading.settings import Layout, how_to_map, how_to_set
-from ml4t_assets.market.reading.sheet import Sheet
+from ml4t_assets.market.reading.sheet import HEAD_ROWS, Sheet
 
 _ROW_NUMBERS = re.compile(r"|unnamed\d+|index|indexlevel\d+")
 
@@ -75,9 +76,9 @@ def _match(sheet: Sheet, among: list[int], schema: Schema, layout: Layout) -> di
     for at in among if sheet.headers else []:
         by_header.setdefault(plain((sheet.headers or [])[at]), []).append(at)
     for column in schema.columns:
-        if column.name in layout.columns or (
-            column.beside and by_header.keys().isdisjoint(column.beside.split())
-        ):
+        if column.name in layout.columns or column.name in positions:
+            continue
+        if column.beside and by_header.keys().isdisjoint(column.beside.split()):
             continue
         for header in column.headers:
             if free := [at for at in by_header.get(header, []) if at not in positions.values()]:
@@ -90,7 +91,7 @@ def _match(sheet: Sheet, among: list[int], schema: Schema, layout: Layout) -> di
                 break
     needs_dates = schema.wide or any("timestamp" in group for group in schema.required)
     if sheet.headers and needs_dates and not any(schema.column(name).kind == "date" for name in positions):
-        dated = [at for at in among if at not in positions.values() and _holds_dates(sheet.columns[at])]
+        dated = [at for at in among if at not in positions.values() and holds_dates(sheet.columns[at])]
         if len(dated) == 1 and "timestamp" not in layout.columns:
             positions["timestamp"] = dated[0]
     if schema.others:
@@ -99,7 +100,7 @@ def _match(sheet: Sheet, among: list[int], schema: Schema, layout: Layout) -> di
 
 
 def _position(sheet: Sheet, among: list[int], name: str, given: int | str, schema: Schema) -> int:
-    ours = [column.name for column in schema.columns]
+    ours = list(dict.fromkeys(column.name for column in schema.columns))
     if name not in ours and not schema.others:
         raise InputError(
             f"`columns` names '{name}', which is no column of {schema.what}. {suggest(name, ours)}"
@@ -136,10 +137,11 @@ def _others(
     return others
 
 
-def _holds_dates(cells: pl.Series) -> bool:
+def holds_dates(cells: pl.Series) -> bool:
+    """Whether most of the first cells spell a date."""
     if cells.dtype in (pl.Date, pl.Datetime):
         return True
-    sample = cells.head(20).drop_nulls()
+    sample = cells.drop_nulls().head(20)
     return 2 * sum(looks_like_date(str(cell)) for cell in sample) > len(sample)
 
 
@@ -152,7 +154,24 @@ def _is_wide(sheet: Sheet, positions: dict[str, int], schema: Schema, layout: La
     values = next((group for group in schema.required if schema.wide in group), (schema.wide,))
     if any(name in positions for name in values) or ("symbol" in positions and len(others) < 100):
         return False
-    return bool(others) and all(map(str.isupper, known)) and 2 * len(known) <= len(others)
+    if not others or not all(map(str.isupper, known)) or 2 * len(known) > len(others):
+        return False
+    return not _looks_long(sheet, positions["timestamp"])
+
+
+def _looks_long(sheet: Sheet, dates: int) -> bool:
+    """Whether most dates have several rows, or a column holds words or one security's code."""
+    columns = {at: sheet.columns[at].head(HEAD_ROWS) for at in list(_named(sheet))[:20] if at != dates}
+    rows = pl.DataFrame(
+        {str(at): cells for at, cells in columns.items()} | {"day": sheet.columns[dates].head(HEAD_ROWS)}
+    )
+    if rows.height > 3 and rows.n_unique() >= 2 * rows["day"].n_unique():
+        return True
+    for at, cells in columns.items():
+        one_code = len(cells) > 1 and cells.n_unique() == 1 and re.fullmatch(r"\d{4,}", str(cells[0]))
+        if not holds_numbers(cells) or (one_code and not (sheet.headers or [])[at].isupper()):
+            return True
+    return False
 
 
 def _long(sheet: Sheet, positions: dict[str, int], symbol: str | None, schema: Schema) -> Part:
@@ -163,7 +182,7 @@ def _long(sheet: Sheet, positions: dict[str, int], symbol: str | None, schema: S
     if sheet.headers is None:
         first = [column[0] for column in sheet.columns]
         cells = ", ".join(f"{at}: {cell}" for at, cell in enumerate(first[:12]) if cell is not None)
-        example = {name: at for at, name in enumerate(missing)}
+        example: dict[str, int | str] = {name: at for at, name in enumerate(missing)}
         if "close" in example and sum(cell is not None for cell in first) >= 6:
             example["close"] = 5 if ":" in str(first[1]) else 4
         raise InputError(
@@ -171,11 +190,14 @@ def _long(sheet: Sheet, positions: dict[str, int], symbol: str | None, schema: S
             f"Give the position of each column, as in {how_to_map(**example)}."
         )
     spare = [name for at, name in _named(sheet).items() if at not in positions.values()]
+    example = dict.fromkeys(missing, spare[0] if len(spare) == len(missing) == 1 else "HEADER")
+    if "symbol" not in positions and len(spare) > 1:
+        example = {"symbol": "HEADER"} | example
     one_symbol = (
         f" For a file of one symbol, set {how_to_set('symbol', 'AAPL')}." if "symbol" in missing else ""
     )
     raise InputError(
         f"{sheet.name}: found no {' and no '.join(missing)} column among the headers "
         f"{', '.join(list(filter(None, sheet.headers))[:30])}. Name the header to use, as in "
-        f"{how_to_map(**{missing[0]: spare[0] if len(spare) == 1 else 'HEADER'})}.{one_symbol}"
+        f"{how_to_map(**example)}.{one_symbol}"
     )

@@ -4,6 +4,7 @@ import csv
 import gzip
 import re
 import zipfile
+from dataclasses import replace
 from pathlib import Path
 
 import polars as pl
@@ -20,21 +21,29 @@ from ml4t_assets.market.reading.sheet import (
     has_date,
     sheet_from_grid,
 )
+from ml4t_assets.market.reading.stacked import one_table
+from ml4t_assets.market.reading.statements import read_statement
 
 
-def read_delimited(path: Path, known: set[str]) -> Sheet:
+def read_delimited(path: Path, known: set[str], title: str | None, statement: bool) -> list[Sheet]:
     """Every cell as text, so that symbol 000001 stays what it is."""
-    text = _text(path)
+    text, findings = one_table(_text(path), str(path), title)
+    skipped = len(text) - len(text.lstrip("\n"))
+    text = text[skipped:]
     head = _head(text)
     separators = [mark for mark in "\t;|," if any(mark in line for line in head)]
     if not separators:
         text = re.sub(r" +", "\t", re.sub(r"(?m)^ +| +$", "", text))
         head, separators = _head(text), ["\t"]
     separator = max(separators, key=lambda mark: _table_likeness(_split(head, mark), known))
+    if statement:
+        lines = [""] * skipped + text.split("\n")
+        if held := read_statement(_split(lines, separator), str(path), known, separator):
+            return held
     rows = _split(head, separator)
     header = find_header(rows, known)
     if not any(map(any, rows[header.data_start :])):
-        return Sheet(str(path), [], header.names)
+        return [Sheet(str(path), [], header.names)]
     width = max(map(len, rows[max(header.data_start - 3, 0) :])) + 1
     grid = pl.read_csv(
         text.encode(),
@@ -46,9 +55,14 @@ def read_delimited(path: Path, known: set[str]) -> Sheet:
         extra_columns="ignore",
         truncate_ragged_lines=True,
     )
-    sheet = sheet_from_grid(str(path), grid, header, separator)
-    _refuse_ragged_lines(sheet, extent(header.names or rows[header.data_start]), text, separator)
-    return sheet
+    sheet = sheet_from_grid(
+        str(path), grid, replace(header, data_start=header.data_start + skipped), separator
+    )
+    sheet.findings += findings
+    _refuse_ragged_lines(
+        sheet, extent(header.names or rows[header.data_start]), "\n" * skipped + text, separator
+    )
+    return [sheet]
 
 
 def _text(path: Path) -> str:

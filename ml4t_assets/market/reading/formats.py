@@ -25,6 +25,7 @@ from ml4t_assets.market.reading.sheet import (
     text_rows,
 )
 from ml4t_assets.market.reading.sources import ARROW, EXCEL, PARQUET, bare_name, source_files
+from ml4t_assets.market.reading.statements import read_statement
 
 if TYPE_CHECKING:
     import pandas
@@ -42,15 +43,15 @@ def source_name(source: Source) -> str:
     return str(source) if isinstance(source, str | Path) else "the data frame"
 
 
-def open_sheets(source: Source, known: set[str], sheet_name: str | None) -> list[Sheet]:
-    """`known` holds the headers by which a header row is told from a title."""
+def open_sheets(source: Source, known: set[str], sheet_name: str | None, statement: bool) -> list[Sheet]:
+    """`known` holds the headers by which a header row is told from a title. `statement` is as in `Schema`."""
     if isinstance(source, pl.DataFrame):
         return [_from_polars(source_name(source), source)]
     if not isinstance(source, str | Path):
         return [_from_pandas(source)]
     files, sheets, rows = source_files(source), [], 0
     for path in files:
-        opened = _open_file(path, known, sheet_name)
+        opened = _open_file(path, known, sheet_name, statement)
         for sheet in opened:
             if sheet.symbol is None or (len(files) > 1 and len(opened) == 1):
                 sheet.symbol = bare_name(path)
@@ -61,19 +62,19 @@ def open_sheets(source: Source, known: set[str], sheet_name: str | None) -> list
     return sheets
 
 
-def _open_file(path: Path, known: set[str], sheet_name: str | None) -> list[Sheet]:
+def _open_file(path: Path, known: set[str], sheet_name: str | None, statement: bool) -> list[Sheet]:
     suffix = path.suffix.lower()
     try:
         check_limit(str(path), path.stat().st_size, MAX_FILE_BYTES, "bytes")
         if suffix in EXCEL:
-            return _from_workbook(path, known, sheet_name)
+            return _from_workbook(path, known, sheet_name, statement)
         if suffix in PARQUET:
             scan = pl.scan_parquet(path, glob=False, hive_partitioning=False)
             check_limit(str(path), scan.select(pl.len()).collect().item(), MAX_ROWS, "rows")
             return [_from_polars(str(path), scan.collect())]
         if suffix in ARROW:
             return [_from_polars(str(path), pl.read_ipc(path.read_bytes()))]
-        return [read_delimited(path, known)]
+        return read_delimited(path, known, sheet_name, statement)
     except _DAMAGE as error:
         cause = str(error).strip().partition("\n")[0][:200]
         raise InputError(
@@ -149,7 +150,7 @@ def _with_levels(name: str, columns: list[pl.Series], levels: list[tuple[Any, ..
     return Sheet(name, columns, headers, tickers if any(tickers) else None)
 
 
-def _from_workbook(path: Path, known: set[str], sheet_name: str | None) -> list[Sheet]:
+def _from_workbook(path: Path, known: set[str], sheet_name: str | None, statement: bool) -> list[Sheet]:
     """The named sheet, the only one with dates in it, or one sheet per symbol."""
     book = fastexcel.read_excel(path)
     if sheet_name is not None and sheet_name not in book.sheet_names:
@@ -164,6 +165,11 @@ def _from_workbook(path: Path, known: set[str], sheet_name: str | None) -> list[
         )
     sheets = []
     for name in tables:
+        if statement and (
+            held := read_statement(text_rows(grids[name]), f"{path}, sheet {name}", known, None)
+        ):
+            sheets += held
+            continue
         header = find_header(heads[name], known)
         sheet = sheet_from_grid(f"{path}, sheet {name}", grids[name].slice(header.data_start), header)
         sheet.symbol = name if _TICKER.fullmatch(name) else None

@@ -1,13 +1,18 @@
 """Point-in-time membership, from spells or from snapshots."""
 
+import re
+
 import polars as pl
 
 from ml4t_assets.errors import InputError
+from ml4t_assets.market.reading.columns import holds_dates
 from ml4t_assets.market.reading.dates import EARLIEST, LATEST
 from ml4t_assets.market.reading.formats import Source, source_name
+from ml4t_assets.market.reading.numbers import holds_numbers
 from ml4t_assets.market.reading.result import Reading, first_cases, found
-from ml4t_assets.market.reading.schema import SYMBOL, TIMESTAMP, Column, Schema
+from ml4t_assets.market.reading.schema import SYMBOL, TIMESTAMP, Column, Schema, plain
 from ml4t_assets.market.reading.settings import Layout, how_to_map
+from ml4t_assets.market.reading.sheet import Sheet
 from ml4t_assets.market.reading.table import load_table
 
 MEMBERS = Schema(
@@ -15,12 +20,16 @@ MEMBERS = Schema(
     (
         SYMBOL,
         Column(
-            "start", "date", "startdate from fromdate validfrom begin added dateadded entry indate mbrstartdt"
+            "start",
+            "date",
+            "startdate from fromdate validfrom begin added dateadded entry indate mbrstartdt "
+            "listdate listingdate listed listeddate ipodate firstpricedate firstdate firsttradedate 上市日期 纳入日期",
         ),
         Column(
             "end",
             "date",
-            "enddate ending to todate validto thru until removed dateremoved exit outdate mbrenddt",
+            "enddate ending to todate validto thru until removed dateremoved exit outdate mbrenddt "
+            "delistdate delistingdate delisted delisteddate lastpricedate lastdate lasttradedate 退市日期 剔除日期",
             blanks=("present", "current", "now"),
         ),
         TIMESTAMP,
@@ -32,6 +41,11 @@ MEMBERS = Schema(
     may_be_blank=("start", "end"),
     wide="member",
 )
+_CHANGES = re.compile(r"(?:ticker|symbol)?(?:add|adds|added|additions?)(?:ticker|symbol)?s?")
+_LOG = (
+    "looks like a log of additions and removals. Give spells (symbol, start, end) or full snapshots "
+    "(timestamp, symbol)"
+)
 _DAY = pl.duration(days=1)
 
 
@@ -40,12 +54,12 @@ def load_members(source: Source, layout: Layout = Layout()) -> Reading:  # noqa:
 
     A symbol's spells neither overlap nor touch. A snapshot (`timestamp, symbol`) holds until the next one.
     """
-    name, read = source_name(source), load_table(source, MEMBERS, layout)
+    name, read = source_name(source), load_table(source, MEMBERS, layout, _refuse_log)
     table, findings = read.table, read.findings
     if "start" not in table.columns and "end" in table.columns:
         table = table.rename({"timestamp": "start"})
     if "start" not in table.columns:
-        table = _spells_from_snapshots(table, name)
+        table = _spells_from_snapshots(table, name, read.wide or "timestamp" in layout.columns)
     elif "end" not in table.columns:
         raise InputError(
             f"{name} has start dates but no end column, so nothing would ever leave. Name the column, as in "
@@ -62,12 +76,18 @@ def load_members(source: Source, layout: Layout = Layout()) -> Reading:  # noqa:
     return Reading(_merge(table), findings)
 
 
-def _spells_from_snapshots(table: pl.DataFrame, name: str) -> pl.DataFrame:
+def _refuse_log(sheet: Sheet) -> Sheet:
+    """Columns of symbols that were added and removed tell nothing of those that were in from the start."""
+    for header, cells in zip(sheet.headers or [], sheet.columns, strict=False):
+        if _CHANGES.fullmatch(plain(header)) and not holds_dates(cells) and not holds_numbers(cells):
+            raise InputError(f"{sheet.name} {_LOG}.")
+    return sheet
+
+
+def _spells_from_snapshots(table: pl.DataFrame, name: str, chosen: bool) -> pl.DataFrame:
+    """`chosen` says that the layout leaves no doubt that the dates are those of snapshots."""
     if "action" in table.columns:
-        raise InputError(
-            f"{name} looks like a log of additions and removals. Give spells (symbol, start, end) or full "
-            f"snapshots (timestamp, symbol); if these are snapshots, set {how_to_map(action='null')}."
-        )
+        raise InputError(f"{name} {_LOG}; if these are snapshots, set {how_to_map(action='null')}.")
     dates = table.select(start=pl.col("timestamp").unique().sort()).with_columns(
         end=pl.col("start").shift(-1) - _DAY
     )
@@ -75,11 +95,14 @@ def _spells_from_snapshots(table: pl.DataFrame, name: str) -> pl.DataFrame:
         table = table.filter(pl.col("member") > 0)
     # A snapshot may list all its symbols in one cell.
     listed = table.select(pl.col("symbol").str.split(","), start="timestamp").explode("symbol")
-    return (
-        listed.with_columns(pl.col("symbol").str.strip_chars())
-        .filter(pl.col("symbol") != "")
-        .join(dates, on="start")
-    )
+    listed = listed.with_columns(pl.col("symbol").str.strip_chars()).filter(pl.col("symbol") != "")
+    if dates.height > 1 and listed["symbol"].is_unique().all() and not chosen:
+        raise InputError(
+            f"{name} lists each symbol under one date, so as snapshots each date would end all earlier members. "
+            f"If that is the day of listing, name the columns, as in {how_to_map(start='HEADER', end='HEADER')}; "
+            f"if these are snapshots, set {how_to_map(timestamp='HEADER')}."
+        )
+    return listed.join(dates, on="start")
 
 
 def _merge(spells: pl.DataFrame) -> pl.DataFrame:

@@ -1,23 +1,30 @@
-"""Prices: the headers that vendors use, and the canonical table."""
+"""Prices: the headers under which people keep them, and the canonical table."""
 
 import itertools
+import re
+from dataclasses import replace
 
 import polars as pl
 
 from ml4t_assets.errors import InputError
 from ml4t_assets.findings import Finding
 from ml4t_assets.market.reading.adjustment import derive_adj_close
+from ml4t_assets.market.reading.delistings import place_delistings
 from ml4t_assets.market.reading.formats import Source, source_name
 from ml4t_assets.market.reading.limits import MAX_CELLS, check_limit
 from ml4t_assets.market.reading.result import Reading, found
-from ml4t_assets.market.reading.schema import SYMBOL, TIMESTAMP, Column, Schema
-from ml4t_assets.market.reading.settings import Layout, how_to_map
+from ml4t_assets.market.reading.schema import SYMBOL, TIMESTAMP, Column, Schema, plain
+from ml4t_assets.market.reading.settings import Layout, how_to_map, how_to_set
+from ml4t_assets.market.reading.sheet import Sheet
 from ml4t_assets.market.reading.table import load_table
+from ml4t_assets.market.reading.traded import as_traded, before_splits, reflected_splits, reflects_factor
+from ml4t_assets.market.reading.vendors import VENDORS, Vendor, vendor_of
 
-_CRSP_PRICES = "prc dlyprc mthprc"
 _CRSP_CODES = ("a", "b", "c", "p", "s", "t")
 _RANGE = ("open", "high", "low")
 _CANONICAL = ("timestamp", "symbol", *_RANGE, "close", "adj_close", "volume", "delisting_return")
+_SHARE_SERIES = ["EQ", "BE", "BZ", "SM", "ST", "SZ"]
+_NO, _YES = ["0", "0.0", "false", "n", "no", "停牌"], ["1", "1.0", "true", "y", "yes"]
 
 
 def _adjusted(name: str) -> Column:
@@ -26,49 +33,64 @@ def _adjusted(name: str) -> Column:
     )
 
 
+_COMMON = (
+    Column(
+        "open",
+        aliases="openprice openingprice pxopen erster eroffnung eroffnungskurs apertura abertura ouverture "
+        "otwarcie 开盘 开盘价 始値",
+    ),
+    Column("high", aliases="highprice pxhigh hoch maximo maxima massimo plushaut najwyzszy 最高 最高价 高値"),
+    Column("low", aliases="lowprice pxlow tief minimo minima plusbas najnizszy 最低 最低价 安値"),
+    Column(
+        "close",
+        aliases="closeprice closingprice closelast closing pxlast schlusskurs schluss cierre fechamento cloture "
+        "chiusura zamkniecie 收盘 收盘价 終値 settle settlement price last lastprice kurs zuletzt ultimo dernier "
+        "precio value",
+    ),
+    *map(_adjusted, (*_RANGE, "close")),
+    Column("traded_close", aliases="rawclose closeraw unadjclose closeunadjusted"),
+    Column(
+        "volume",
+        aliases="vol totalvolume pxvolume volumefrom basevolume sharestraded stuecke stucke volumen volumi "
+        "wolumen 成交量 出来高",
+    ),
+    Column("tick_volume"),
+    Column("dividend", aliases="dividends exdividend cashdividend div"),
+    Column("split", "ratio", "splits splitratio"),
+    Column("factor", aliases="adjustmentfactor"),
+    Column("delisting_return", blanks=_CRSP_CODES),
+    Column("suspended", "text", "issuspended halted"),
+)
+# A header that merely spells one of these names says too little, so only the vendors' own headers count.
+_VENDORS_ONLY = (
+    Column("total_return", blanks=_CRSP_CODES),
+    *map(Column, ("divisor", "reinvested", "previous_close", "lots")),
+    *(Column(name, "text") for name in ("trading", "delisted", "series")),
+)
+
+
+def _with_vendors_headers() -> tuple[Column, ...]:
+    """The columns in the order in which they claim headers: first those that only one vendor's file has."""
+    columns = {column.name: column for column in (*_COMMON, *_VENDORS_ONLY)}
+    claims = [
+        replace(columns[name], aliases=headers, beside=vendor.marks)
+        for vendor in VENDORS
+        for name, headers in vendor.only_here.items()
+    ]
+    for name, column in columns.items():
+        if (own := " ".join(vendor.columns.get(name, "") for vendor in VENDORS).strip()) or column in _COMMON:
+            claims.append(
+                replace(column, aliases=f"{own} {column.aliases}", beside=own * (column not in _COMMON))
+            )
+    return tuple(claims)
+
+
 PRICES = Schema(
     "prices",
-    (
-        TIMESTAMP,
-        SYMBOL,
-        Column(
-            "open",
-            aliases="openprice openingprice pxopen openprc dlyopen opnpric erster eroffnung "
-            "eroffnungskurs apertura abertura ouverture otwarcie 开盘 开盘价 始値",
-        ),
-        Column(
-            "high",
-            aliases="highprice pxhigh askhi dlyhigh hghpric hoch maximo maxima massimo plushaut "
-            "najwyzszy 最高 最高价 高値",
-        ),
-        Column(
-            "low",
-            aliases="lowprice pxlow bidlo dlylow lwpric tief minimo minima plusbas najnizszy 最低 "
-            "最低价 安値",
-        ),
-        Column(
-            "close",
-            aliases=f"closeprice closingprice closelast closing pxlast {_CRSP_PRICES} prccd clspric "
-            "schlusskurs "
-            "schluss cierre fechamento cloture chiusura zamkniecie 收盘 收盘价 終値 "
-            "settle settlement price last lastprice kurs zuletzt ultimo dernier precio value",
-        ),
-        *map(_adjusted, (*_RANGE, "close")),
-        Column(
-            "volume",
-            aliases="vol totalvolume pxvolume dlyvol mthvol cshtrd ttltrdqnty tottrdqty "
-            "ttltradgvol sharestraded stuecke stucke volumen volumi wolumen 成交量 出来高",
-        ),
-        Column("tick_volume", aliases="tickvol"),
-        Column("dividend", aliases="dividends dividendamount divcash exdividend cashdividend div"),
-        Column("split", "ratio", "splits stocksplits splitcoefficient splitfactor splitratio"),
-        Column("factor", aliases="adjfactor adjustmentfactor"),
-        # Beside any other price, a column called "ret" may as well be a label that looks ahead.
-        Column("total_return", aliases="ret dlyret mthret", beside=_CRSP_PRICES, blanks=_CRSP_CODES),
-        Column("delisting_return", aliases="dlret delret", blanks=_CRSP_CODES),
-    ),
-    keys=("symbol", "timestamp"),
-    required=(("timestamp",), ("symbol",), ("close", "adj_close")),
+    (TIMESTAMP, SYMBOL, *_with_vendors_headers()),
+    keys=("symbol", "timestamp", "series"),
+    required=(("timestamp",), ("symbol",), ("close", "adj_close", "traded_close")),
+    may_be_blank=("series",),
     symbol_from_name=True,
     wide="close",
 )
@@ -77,39 +99,134 @@ PRICES = Schema(
 def load_prices(source: Source, layout: Layout = Layout()) -> Reading:  # noqa: B008
     """`timestamp, symbol, close` and any of `open, high, low, adj_close, volume, delisting_return` exist.
 
-    Sorted by symbol and date, a row for each bar with a positive close. `open`, `high`, `low` and `close` are
-    on one basis; `adj_close` is the total-return close.
+    Sorted by symbol and date, a row for each bar with a positive close. `open`, `high`, `low`, `close` and
+    `volume` are as traded wherever the file tells; `adj_close` is the total-return close. A suspended bar has
+    volume 0. `delisting_return` stands on a security's last bar, and is not yet in its prices.
     """
-    name, read = source_name(source), load_table(source, PRICES, layout)
-    table, findings = read.table, read.findings
-    if read.headers.get("close") in _CRSP_PRICES.split():
-        table = table.with_columns(pl.col("close").abs())  # CRSP marks a bid/ask average with a minus
+    name, read = source_name(source), load_table(source, PRICES, layout, _with_base_volume)
+    vendor, findings = vendor_of(read.all_headers), read.findings
+    table = _in_common_terms(read.table, vendor, findings)
+    _refuse_other_tables(table, name, findings)
     table = _blank_non_positive(table, findings)
     table = table.select(column.name for column in table if column.count())
-    if not {"close", "adj_close"} & set(table.columns):
+    if not {"close", "adj_close", "traded_close"} & set(table.columns):
         raise InputError(
             f"{name} has no positive price. Choose the column, as in {how_to_map(close='HEADER')}."
         )
     if read.wide:
         _refuse_bars_read_as_symbols(table, name)
-    if "close" not in table.columns:
-        table = _adjusted_as_close(table, findings)
-    elif "adj_close" in table.columns:
-        table = _complete_adj_close(table, layout, read.headers, name, findings)
-    else:
-        table = derive_adj_close(table, layout.adjusted, read.headers, name, findings)
-    if "tick_volume" in table.columns and not ("volume" in table.columns and (table["volume"] > 0).any()):
-        table = table.with_columns(volume="tick_volume")
-    table = _priced_bars(table.select(column for column in _CANONICAL if column in table.columns))
+    table = _with_both_closes(table, layout, vendor, name, findings)
+    table = place_delistings(as_traded(table, findings), read.headers.get("total_return") == "mthret")
+    table = table.select(column for column in _CANONICAL if column in table.columns)
+    table = table.drop_nulls("close") if table["close"].has_nulls() else table
     if not table.height:
         raise InputError(f"{name} has no row with both a close and an adjusted close. Remove one of the two.")
     cells = table["timestamp"].n_unique() * len(table["symbol"].rle())
     check_limit(name, cells, MAX_CELLS, "cells of dates × symbols")
-    return Reading(table, findings)
+    return Reading(table.select(column.name for column in table if column.count()), findings)
+
+
+def _with_base_volume(sheet: Sheet) -> Sheet:
+    """Of a coin's two volumes, as in "Volume BTC" and "Volume USDT", the first counts coins."""
+    headers = list(sheet.headers or [])
+    units = [
+        at for at, header in enumerate(headers) if re.fullmatch(r"(?i:volume)[ _(]+[A-Z0-9]{2,10}\)?", header)
+    ]
+    if len(units) != 2 or sheet.tickers or "volume" in map(plain, headers):
+        return sheet
+    pair = next(
+        (
+            str(cells[0])
+            for header, cells in zip(headers, sheet.columns, strict=True)
+            if plain(header) in SYMBOL.headers
+        ),
+        "",
+    )
+    quoted_first = plain(pair).endswith(plain(headers[units[0]]).removeprefix("volume"))
+    headers[units[quoted_first]] = "volume"
+    return replace(sheet, headers=headers)
+
+
+def _in_common_terms(table: pl.DataFrame, vendor: Vendor, findings: list[Finding]) -> pl.DataFrame:
+    """Without a vendor's signs, lots, flags and other securities."""
+    if vendor.signed:
+        prices = [name for name in (*_RANGE, "close") if name in table.columns]
+        table = table.with_columns(pl.when(pl.col(name) != 0).then(pl.col(name).abs()) for name in prices)
+    if vendor.monthly_lots and "volume" in table.columns and _is_monthly(table):
+        table = table.rename({"volume": "lots"})
+    if "lots" in table.columns:
+        table = table.with_columns(
+            volume=pl.coalesce(pl.selectors.by_name("volume", require_all=False), pl.col("lots") * 100)
+        )
+        findings.append(Finding("volume_units", 1, "The volume was read as lots of 100 shares."))
+    if "tick_volume" in table.columns and not ("volume" in table.columns and (table["volume"] > 0).any()):
+        table = table.with_columns(volume="tick_volume")
+    for flag, words in (("trading", _NO), ("suspended", _YES)):
+        if flag in table.columns:
+            idle = pl.col(flag).str.to_lowercase().is_in(words).fill_null(False)
+            if "volume" in table.columns and (table["volume"] > 0).any():
+                table = table.with_columns(volume=pl.when(idle).then(0.0).otherwise("volume"))
+            else:
+                prices = [name for name in ("close", "adj_close") if name in table.columns]
+                table = table.with_columns(pl.when(~idle).then(name) for name in prices)
+    if "series" in table.columns:
+        series = pl.col("series")
+        kept = series.is_in(_SHARE_SERIES).fill_null(False) | (series.n_unique().over("symbol") == 1)
+        what = "Rows of a symbol's other series, such as its bonds and block deals, left out"
+        findings += found("other_series", table.filter(~kept), what)
+        table = table.filter(kept).unique(["symbol", "timestamp"], keep="last", maintain_order=True)
+    return table
+
+
+def _is_monthly(table: pl.DataFrame) -> bool:
+    return bool(table.select(pl.col("timestamp").unique().sort().diff().dt.total_days().median() > 20).item())
+
+
+def _refuse_other_tables(table: pl.DataFrame, name: str, findings: list[Finding]) -> None:
+    """Returns, and a file of several tables, only one of which would be read."""
+    stacked = next((finding for finding in findings if finding.kind == "stacked_tables"), None)
+    negative = int((table["close"] < 0).sum()) if "close" in table.columns else 0
+    if negative > 2 and negative > 0.15 * table["close"].count():
+        raise InputError(
+            f"{name} {f'stacks {stacked.count} tables, and ' if stacked else ''}holds returns, not prices: "
+            f"{negative:,} of the {table['close'].count():,} values are negative. Compound them into prices, or "
+            "give the file as `factors` or among the `features`."
+        )
+    if stacked:
+        raise InputError(
+            f"{name} stacks {stacked.count} tables. Choose one, as in {how_to_set('sheet', 'TITLE')}."
+        )
+
+
+def _with_both_closes(
+    table: pl.DataFrame, layout: Layout, vendor: Vendor, name: str, findings: list[Finding]
+) -> pl.DataFrame:
+    """With `close`, and with `adj_close` and `traded_close` as far as the file tells them."""
+    if "close" not in table.columns and "adj_close" in table.columns:
+        table = _adjusted_as_close(table, findings)
+        if "split" in table.columns:
+            return before_splits(table, table["split"].replace(0, 1).abs().fill_null(1.0))
+        return table
+    if "close" not in table.columns:
+        table = table.rename({"traded_close": "close"})
+    if "adj_close" not in table.columns:
+        return derive_adj_close(table, layout.adjusted, vendor, name, findings)
+    table = _complete_adj_close(table, layout, vendor, name, findings)
+    if layout.adjusted is False or "traded_close" in table.columns:
+        return table
+    if "split" in table.columns:
+        return before_splits(table, reflected_splits(table, bool(vendor.adjusted)))
+    if vendor.factor_applied and "factor" in table.columns and reflects_factor(table):
+        return table.with_columns(traded_close=pl.col("close") / pl.col("factor"))
+    return table
 
 
 def _blank_non_positive(table: pl.DataFrame, findings: list[Finding]) -> pl.DataFrame:
-    prices = [name for name in table.columns if name.removeprefix("adj_") in (*_RANGE, "close")]
+    prices = [
+        name
+        for name in table.columns
+        if name.removeprefix("adj_").removeprefix("traded_") in (*_RANGE, "close")
+    ]
     if faulty := [name for name in prices if (table[name] <= 0).any()]:
         rows = table.filter(pl.any_horizontal(pl.col(faulty) <= 0))
         findings += found("non_positive_prices", rows, "Zero or negative prices, read as missing")
@@ -153,7 +270,7 @@ def _adjusted_as_close(table: pl.DataFrame, findings: list[Finding]) -> pl.DataF
 
 
 def _complete_adj_close(
-    table: pl.DataFrame, layout: Layout, headers: dict[str, str], name: str, findings: list[Finding]
+    table: pl.DataFrame, layout: Layout, vendor: Vendor, name: str, findings: list[Finding]
 ) -> pl.DataFrame:
     """In a folder of mixed exports, a symbol may have only one of the two closes."""
     close, adjusted = pl.col("close"), pl.col("adj_close")
@@ -163,7 +280,7 @@ def _complete_adj_close(
     lacking = table.select(adjusted.count().over("symbol") == 0).to_series()
     if lacking.any():
         own = derive_adj_close(
-            table.filter(lacking).drop("adj_close"), layout.adjusted, headers, name, findings
+            table.filter(lacking).drop("adj_close"), layout.adjusted, vendor, name, findings
         )
         values = own["adj_close" if "adj_close" in own.columns else "close"]
         table = table.with_columns(table["adj_close"].scatter(lacking.arg_true(), values))
@@ -174,17 +291,3 @@ def _complete_adj_close(
         "half_priced_bars", half, "Bars with only one of close and adjusted close, read as missing"
     )
     return table.with_columns(pl.when(adjusted.is_not_null()).then(close))
-
-
-def _priced_bars(table: pl.DataFrame) -> pl.DataFrame:
-    """Drop rows without a close. A delisting return often stands in one, and moves to the last bar."""
-    if "delisting_return" in table.columns:
-        value = pl.col("delisting_return")  # below -1 it is one of CRSP's codes for "unknown"
-        last_bar = pl.col("timestamp").filter(pl.col("close").is_not_null()).max()
-        final = value.filter((value >= -1) & (pl.col("timestamp") >= last_bar)).last()
-        table = table.with_columns(
-            delisting_return=pl.when(pl.col("timestamp") == last_bar).then(final).over("symbol")
-        )
-    if table["close"].has_nulls():
-        table = table.drop_nulls("close")
-    return table.select(column.name for column in table if column.count() or not table.height)

@@ -18,8 +18,8 @@ def plain(header: str) -> str:
 class Column:
     """A column of the result.
 
-    `aliases` are other headers for it, plain, separated by spaces, the best first. They count only in
-    a file that also has one of the headers in `beside`, if any. `blanks` are more spellings of "no value".
+    `aliases` are other headers for it, plain, separated by spaces, the best first. With `beside`, only they
+    count, and only in a file that also has one of those headers. `blanks` are more spellings of "no value".
     `spellings`, if any, gives every text that a cell may hold, and what each is read as.
     """
 
@@ -32,7 +32,7 @@ class Column:
 
     @property
     def headers(self) -> list[str]:
-        return [plain(self.name), *self.aliases.split()]
+        return self.aliases.split() if self.beside else [plain(self.name), *self.aliases.split()]
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,8 @@ class Schema:
     every row. A file must have one column of each group in `required`. Where the symbol is required and the
     file has none, `symbol_from_name` takes the file's name. `wide` is the column that a file with one column
     per symbol holds. Undeclared columns of the kind `others` are kept under their own headers. With
-    `may_be_empty`, a header alone is a table.
+    `may_be_empty`, a header alone is a table. A `statement` may hold several tables among totals and
+    titles, and its rows may share their keys.
     """
 
     what: str
@@ -55,6 +56,7 @@ class Schema:
     wide: str | None = None
     others: Kind | None = None
     may_be_empty: bool = False
+    statement: bool = False
 
     @property
     def headers(self) -> set[str]:
@@ -69,14 +71,15 @@ class Schema:
 TIMESTAMP = Column(
     "timestamp",
     "date",
-    "date tradedate tradingdate tradingday datadate pricedate dlycaldt mthcaldt caldt date1 traddt datetime "
+    "date tradedate tradingdate tradingday datadate pricedate dlycaldt mthcaldt caldt date1 traddt trddt trdmnt "
+    "datetime "
     "dates asof asofdate observationdate datum fecha data 日期 交易日期 日付 дата "
     "day dt ds opentime time month",
 )
 SYMBOL = Column(
     "symbol",
     "text",
-    "permno ticker tickersymbol tickers symbols tscode tckrsymb tic sym instrument asset assetid stockcode "
+    "permno ticker tickersymbol tickers symbols tscode stkcd tckrsymb tic sym instrument asset assetid stockcode "
     "code securityid security stock secid ric isin cusip sedol pair simbolo symbole 代码 股票代码 证券代码 "
-    "uniqueid id name",
+    "gvkey uniqueid id name",
 )

@@ -21,10 +21,18 @@ class Layout(Settings):
     symbol: str | None = Field(
         default=None, min_length=1, description="The symbol of a file that names none."
     )
-    sheet: str | None = Field(default=None, description="The name of the Excel sheet to read.")
+    sheet: str | None = Field(
+        default=None, description="The Excel sheet to read, or words of the title of one of a file's tables."
+    )
     adjusted: bool | None = Field(
         default=None, description="Whether the close already reflects the splits and dividends beside it."
     )
+
+
+class FeatureLayout(Layout):
+    """How to read a feature file. One that is dated only by its periods needs the delay until publication."""
+
+    lag: int = Field(0, ge=0, le=10_000, description="Bars from a row's timestamp until it may be used.")
 
 
 def how_to_set(name: str, value: str) -> str:

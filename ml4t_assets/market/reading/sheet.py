@@ -115,7 +115,7 @@ def sheet_from_grid(name: str, grid: pl.DataFrame, header: Header, separator: st
             idle |= pl.all_horizontal(cell == text for cell, text in zip(cells, names, strict=False))
         grid = grid.filter(~pl.col("line").is_in(suspects.filter(idle)["line"].implode()))
     notes = 0
-    while notes < min(grid.height - 1, HEAD_ROWS) and _is_footnote(text_rows(grid[-1 - notes, 1:])[0]):
+    while notes < min(grid.height - 1, HEAD_ROWS) and is_footnote(text_rows(grid[-1 - notes, 1:])[0]):
         notes += 1
     findings = []
     if notes:
@@ -128,7 +128,7 @@ def sheet_from_grid(name: str, grid: pl.DataFrame, header: Header, separator: st
     return Sheet(name, columns, headers, tickers, lines, separator=separator, findings=findings)
 
 
-def _is_footnote(row: list[str]) -> bool:
+def is_footnote(row: list[str]) -> bool:
     words = [cell for cell in row if cell]
     if not words or has_date(row):
         return False

@@ -1,4 +1,4 @@
-"""Scores and features that users bring."""
+"""Scores that users bring."""
 
 from ml4t_assets.errors import InputError
 from ml4t_assets.market.reading.formats import Source, source_name
@@ -19,13 +19,6 @@ SCORES = Schema(
     symbol_from_name=True,
     wide="score",
 )
-FEATURES = Schema(
-    "features",
-    (TIMESTAMP, SYMBOL),
-    keys=("symbol", "timestamp"),
-    required=(("timestamp",),),
-    others="number",
-)
 
 
 def load_scores(source: Source, layout: Layout = Layout()) -> Reading:  # noqa: B008
@@ -37,11 +30,3 @@ def load_scores(source: Source, layout: Layout = Layout()) -> Reading:  # noqa: 
         )
     # An empty cell of a wide file is a row that a long file would not have.
     return Reading(read.table.drop_nulls("score") if read.wide else read.table, read.findings)
-
-
-def load_features(source: Source, layout: Layout = Layout()) -> Reading:  # noqa: B008
-    """`timestamp`, `symbol` if the source has one, and every numeric column under its own name."""
-    read = load_table(source, FEATURES, layout)
-    if set(read.table.columns) <= set(FEATURES.keys):
-        raise InputError(f"{source_name(source)} has no column of numbers. Add one for each feature.")
-    return Reading(read.table, read.findings)

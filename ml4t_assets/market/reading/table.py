@@ -23,9 +23,11 @@ _TYPES = {"date": pl.Date, "text": pl.String, "number": pl.Float64, "ratio": pl.
 
 @dataclass
 class TableReading(Reading):
-    """`headers` gives the plain header that each column came from; `wide` says that columns were symbols."""
+    """`headers` gives the plain header that each column came from, and `all_headers` every one in the source.
+    `wide` says that columns were symbols."""
 
     headers: dict[str, str]
+    all_headers: set[str]
     wide: bool
 
 
@@ -39,12 +41,12 @@ def load_table(
     """
     name = source_name(source)
     known = schema.headers | {plain(given) for given in layout.columns.values() if isinstance(given, str)}
-    opened = open_sheets(source, known, layout.sheet)
+    opened = open_sheets(source, known, layout.sheet, schema.statement)
     opened = [prepare(sheet) if prepare and sheet.height else sheet for sheet in opened]
     sheets = [sheet for sheet in opened if sheet.height]
     if not sheets and schema.may_be_empty and any(sheet.headers for sheet in opened):
         types = {column.name: _TYPES[column.kind] for column in schema.columns}
-        return TableReading(pl.DataFrame(schema=types), [], {}, False)
+        return TableReading(pl.DataFrame(schema=types), [], {}, set(), False)
     if not sheets:
         raise InputError(f"{name} has no rows of data. Expected a header and rows of {schema.what} under it.")
     findings = [finding for sheet in sheets for finding in sheet.findings]
@@ -58,7 +60,7 @@ def load_table(
         message = f"{name}: left out columns that hold no numbers: {', '.join(texts)}."
         findings.append(Finding("text_columns", len(texts), message))
     keys = [key for key in schema.keys if key in table.columns]
-    unique, repeats = _sort_and_deduplicate(table, keys, parts, name)
+    unique, repeats = (table, []) if schema.statement else _sort_and_deduplicate(table, keys, parts, name)
     if wide := [part.symbol or "" for part in parts if part.wide]:
         shown = ", ".join(wide[:5]) + ", ..." * (len(wide) > 5)
         message = f"Read each column as one symbol's {schema.wide}: {shown}."
@@ -66,7 +68,8 @@ def load_table(
     headers = {
         column: plain(part.header(column)) for part in parts for column in part.positions if not part.wide
     }
-    return TableReading(unique, findings + repeats, headers, bool(wide))
+    seen = {plain(header) for sheet in sheets for header in sheet.headers or () if not wide}
+    return TableReading(unique, findings + repeats, headers, seen, bool(wide))
 
 
 def _refuse_unlike_keys(parts: list[Part], schema: Schema) -> None:
