@@ -7,7 +7,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from ml4t_assets.plugins import date_feature, estimator, feature, network, sequence_network
+from ml4t_assets.plugins import date_feature, estimator, feature, network, portfolio, sequence_network
 
 if TYPE_CHECKING:
     from ml4t_assets.api.compare import compare
@@ -23,6 +23,7 @@ __all__ = [
     "evaluate",
     "feature",
     "network",
+    "portfolio",
     "read_prices",
     "sequence_network",
 ]

@@ -10,7 +10,7 @@ class Plugin:
     """A decorated function. It can still be called as before."""
 
     function: Callable[..., Any]
-    role: Literal["feature", "date_feature", "estimator", "network", "sequence_network"]
+    role: Literal["feature", "date_feature", "estimator", "network", "sequence_network", "portfolio"]
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self.function(*args, **kwargs)
@@ -48,3 +48,16 @@ def sequence_network(function: Callable[..., Any]) -> Plugin:
     """A function of `n_features` and `lookback` that returns a torch module from (batch, lookback,
     features) to (batch,)."""
     return Plugin(function, "sequence_network")
+
+
+def portfolio(function: Callable[..., Any]) -> Plugin:
+    """A function that returns one decision's target weights, as a dict of symbols and shares of NAV.
+
+    It is passed, by name, whichever of `scores`, `holdings`, `date`, `untradable`, `groups` and `closes` it
+    has as parameters. Its other parameters are settings that a study can change.
+
+    >>> @portfolio
+    ... def best_name(scores, holdings):
+    ...     return {max(scores, key=scores.get): 1.0} if scores else holdings
+    """
+    return Plugin(function, "portfolio")

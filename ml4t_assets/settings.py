@@ -1,6 +1,6 @@
 """The base of every block of settings in a study."""
 
-from typing import Any
+from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, model_validator
 
@@ -20,3 +20,10 @@ class Settings(BaseModel):
                 if key not in cls.model_fields:
                     raise ValueError(f"unknown key '{key}'. {suggest(str(key), cls.model_fields)}")
         return given
+
+    def without(self, *keys: str) -> Self:
+        """A copy with these keys at their defaults, for a stage that does not read them."""
+        fields = type(self).model_fields
+        return self.model_copy(
+            update={key: fields[key].get_default(call_default_factory=True) for key in keys}
+        )

@@ -9,15 +9,15 @@ from typing import Any
 import polars as pl
 
 from ml4t_assets.api.prices import extent
-from ml4t_assets.engine.artifact import RunContext
+from ml4t_assets.engine.context import RunContext
 from ml4t_assets.errors import InputError
 from ml4t_assets.features.catalog import FamilyChoice, default_families, plan_features
 from ml4t_assets.market.calendar import bars_per_year
 from ml4t_assets.market.reading import Layout, load_members, load_prices
 from ml4t_assets.market.reading.sources import bare_name
 from ml4t_assets.progress import Progress
-from ml4t_assets.run.research import Research
 from ml4t_assets.stages.data.plan import StudyPlan
+from ml4t_assets.stages.data.study_data import StudyData
 from ml4t_assets.study.definition import define
 from ml4t_assets.study.json_schema import schema_text
 from ml4t_assets.study.shipped import shipped_studies
@@ -100,7 +100,7 @@ def _first_that_fits(
         for shape in _shapes(table):
             spec = validate(StudySpec, document | shape, "ml4t init")
             try:
-                return spec, Research(define(spec, Path(empty), "ml4t init"), context).plan
+                return spec, StudyData(define(spec, Path(empty), "ml4t init"), context).plan
             except InputError as error:
                 fault = error
     raise InputError(f"No study fits these prices ({extent(table)}). {fault}")

@@ -9,8 +9,8 @@ from ml4t_assets.engine.asset import PHASES, Phase
 from ml4t_assets.errors import FitError, InputError
 from ml4t_assets.run.resolved import ResolvedStudy
 from ml4t_assets.run.run import Run
-from ml4t_assets.stages.forecast.fits import fits_behind
-from ml4t_assets.stages.forecast.prediction_sets import PredictionSet
+from ml4t_assets.stages.forecast.fits import fits_needed_by
+from ml4t_assets.stages.forecast.populations import by_ic
 from ml4t_assets.stages.strategy.holdout import HoldoutTest
 from ml4t_assets.study.spec import plain_name
 
@@ -42,11 +42,11 @@ class RunResult:
 
 
 def run_study(
-    results: ResolvedStudy, until: Phase, population: str | None, supersedes: str | None, started: float
+    resolved: ResolvedStudy, until: Phase, population: str | None, supersedes: str | None, started: float
 ) -> RunResult:
     """Materialize whatever is stale. If nothing is, Dagster is not even imported."""
-    _check_options(results, until, population, supersedes)
-    run = Run(results)
+    _check_options(resolved, until, population, supersedes)
+    run = Run(resolved)
     with run.begun(population, supersedes, run.keys_until(until)):
         if stale := run.stale(until):
             from ml4t_assets.defs.launch import launch
@@ -60,13 +60,13 @@ def run_study(
 
 
 def _check_options(
-    results: ResolvedStudy, until: Phase, population: str | None, supersedes: str | None
+    resolved: ResolvedStudy, until: Phase, population: str | None, supersedes: str | None
 ) -> None:
     if until not in PHASES:
         raise InputError(f"until must be one of {', '.join(PHASES)}, not '{until}'.")
     if supersedes and not population:
         raise InputError("--supersedes replaces a named population. Give that name with --population.")
-    if population and results.study.preview:
+    if population and resolved.study.preview:
         raise InputError("A preview takes no population's name. Drop --population or --preview.")
     try:
         plain_name(population or "unnamed")
@@ -75,51 +75,48 @@ def _check_options(
 
 
 def _summarise(run: Run, until: Phase, started: float) -> RunResult:
-    results, whole = run.results, until == "report"
-    trainings = list(results.trainings())
-    n_sets = sum(len(training.sets) for training in trainings)
-    if whole and isinstance(results.holdout_predictions, PredictionSet):
-        trainings.append(results.holdout_predictions.training)
-    fits = {fit.ref for training in trainings for fit in fits_behind(training.forecasts)}
-    sweeps = results.candidates.sweeps if until != "predictions" else ()
-    report, assessment = (run.current(key) if whole else None for key in ("report", "assessment"))
+    resolved, whole = run.resolved, until == "report"
+    n_sets = sum(len(training.sets) for training in resolved.trainings())
+    keys = run.keys_until(until)
+    made = (run.artifact(asset, label) for asset, label in run.slots() if asset.key in keys)
+    fits = {fit.ref for artifact in made for fit in fits_needed_by(artifact)}
+    sweeps = resolved.sweeps() if until != "predictions" else ()
+    report = resolved.artifact("report") if whole else None
     return RunResult(
         study=run.study.name,
         fits_run=len(fits & run.context.built),
         fits_reused=len(fits - run.context.built),
         prediction_sets=n_sets,
         backtests=sum(len(sweep.rows) for sweep in sweeps),
-        selected=results.chosen.hash if whole and results.chosen else None,
+        selected=resolved.chosen.hash if whole and resolved.chosen else None,
         report=run.workspace.root / next(iter(report.exports())) if report else None,
-        best_ic=_best_ic(results),
-        strategy=_strategy(results) if whole else None,
-        verdict=assessment.read().facts["summary"].get("verdict") if assessment else None,
-        findings=[finding.message for finding in results.plan.findings],
+        best_ic=_best_ic(resolved),
+        strategy=_strategy(resolved) if whole else None,
+        verdict=report.summary().get("verdict") if report else None,
+        findings=[finding.message for finding in resolved.plan.findings],
         seconds=time.monotonic() - started,
     )
 
 
-def _best_ic(results: ResolvedStudy) -> list[dict[str, Any]]:
+def _best_ic(resolved: ResolvedStudy) -> list[dict[str, Any]]:
     rows = []
-    for label in results.spec.labels:
-        for group in results.study.groups():
-            members = results.population(label, *group).members
-            best = max(members, key=lambda each: -2 if (ic := each.metrics["ic_daily_mean"]) is None else ic)
-            row = {
-                "label": label,
-                "family": results.study.group_name(*group),
-                "sets": len(members),
-                "best": best.title,
-            }
-            rows.append(row | {name: best.metrics[name] for name in ("ic_daily_mean", "ic_t_hac")})
+    for population in resolved.populations():
+        training, best = population.members[0].training, by_ic(population.members)[0]
+        family = resolved.study.group_name(training.config.family, training.config.sample)
+        row = {
+            "label": training.label,
+            "family": family,
+            "sets": len(population.members),
+            "best": best.pop("model"),
+        }
+        rows.append(row | best)
     return rows
 
 
-def _strategy(results: ResolvedStudy) -> dict[str, Any] | None:
-    if (chosen := results.chosen) is None:
+def _strategy(resolved: ResolvedStudy) -> dict[str, Any] | None:
+    if resolved.chosen is None:
         return None
-    assert chosen.predictions
-    strategy = {"model": chosen.predictions.title, **results.selection.read().facts["summary"]}
-    if isinstance(results.holdout, HoldoutTest):
-        strategy["holdout_sharpe"] = results.holdout.read().facts["summary"].get("sharpe")
+    strategy = {name: value for name, value in resolved.selection.summary().items() if name != "ranking"}
+    if holdout := resolved.optional(HoldoutTest, "holdout_backtest"):
+        strategy["holdout_sharpe"] = holdout.summary().get("sharpe")
     return strategy

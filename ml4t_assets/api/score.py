@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from ml4t_assets.backtest.orders import Account, Order
-from ml4t_assets.engine.artifact import RunContext
+from ml4t_assets.engine.context import RunContext
 from ml4t_assets.engine.history import last_run
 from ml4t_assets.errors import InputError
 from ml4t_assets.folds import HoldoutSettings
@@ -79,11 +79,8 @@ def score_study(
     rebalance_now: bool,
     layout: Layout | None,
 ) -> Score:
-    if study.definition.spec.options and (holdings is not None or capital is not None):
-        raise InputError(
-            "Straddles are sold in cohorts and held to expiry, so no trade follows from what you hold. Drop "
-            "--holdings and --capital: each weight is the premium to sell, as a share of the account."
-        )
+    if holdings is not None or capital is not None:
+        study.definition.instrument.check_account()
     day, held = _date_of(as_of), _read_holdings(holdings, layout or Layout())
     context = RunContext.open(study.workspace, study.progress)
     with context.workspace.in_use():
@@ -104,7 +101,9 @@ def _score(
     bar = scorer.bar_of(day)
     account = None
     if held is not None or capital is not None:
-        account = Account.of(held, _last_prices(results.sources["prices"], scorer.dates[bar].item()), capital)
+        account = Account.of(
+            held, _last_prices(results.data.sources["prices"], scorer.dates[bar].item()), capital
+        )
     notes, fits_run = _new_findings(results), 0
     if not scorer.is_selected:
         study.progress.note(f"{results.study.name} has not been run as it now stands, so it is run first.")
@@ -126,7 +125,7 @@ def _score(
         selected=chosen.hash,
         model=weights.refits.selected.title,
         label=weights.refits.selected.training.label,
-        strategy=chosen.strategy.describe(),
+        strategy=chosen.row["strategy"],
         **dict(chosen.setup.execution),
         fits_run=fits_run + len(weights.refits.fitted),
         hash=weights.hash,
@@ -178,7 +177,8 @@ def _trades(account: Account, advice: Advice, results: ResolvedStudy, now: bool)
 def _new_findings(results: ResolvedStudy) -> list[str]:
     """What is found in the data now that was not when the study last saw it."""
     workspace, known = results.context.workspace, set()
-    for ref in (last_run(workspace.journal, results.study.name) or {}).get("uses", ()):
+    last = last_run(workspace.journal, results.study.name)
+    for ref in last["uses"] if last else ():
         try:
             known |= {
                 each["message"] for each in workspace.store.manifest(Ref(*ref)).facts.get("findings", ())
@@ -205,8 +205,7 @@ def _warnings(scorer: Scorer, advice: Advice, asked: date | None) -> Iterator[st
         )
     if advice.scored_on != advice.as_of and scorer.study.spec.sample == "daily":
         yield f"No name has a score after {advice.scored_on}, so these are that day's weights."
-    if (options := scorer.study.spec.options) and options.contract == "fill":
-        yield "These are today's contracts. The backtest chooses each name's pair again at the close of the fill."
+    yield from scorer.study.instrument.live_notes()
     if not scorer.anchored:
         yield (
             "The study has no fixed holdout, so each new bar moves its folds and runs it all again, and neither "

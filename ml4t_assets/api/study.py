@@ -11,14 +11,14 @@ import polars as pl
 
 from ml4t_assets.api.running import RunResult, run_study
 from ml4t_assets.api.score import Score, score_study
-from ml4t_assets.engine.artifact import RunContext
 from ml4t_assets.engine.asset import Phase
+from ml4t_assets.engine.context import RunContext
 from ml4t_assets.market.reading import Layout, Source
 from ml4t_assets.progress import Progress
 from ml4t_assets.run.plan import plan_rows
 from ml4t_assets.run.registry import registry_of
 from ml4t_assets.run.resolved import ResolvedStudy
-from ml4t_assets.run.run import cluster_at, results_of
+from ml4t_assets.run.run import cluster_at, resolve
 from ml4t_assets.study.definition import Definition, load_study
 from ml4t_assets.study.preview import preview_of
 from ml4t_assets.study.workspace_path import workspace_path
@@ -102,4 +102,4 @@ class Study:
             return self._on(RunContext.open(self.workspace, self.progress, cluster=workers), preview)
 
     def _on(self, context: RunContext, preview: bool) -> ResolvedStudy:
-        return results_of(preview_of(self.definition) if preview else self.definition, context)
+        return resolve(preview_of(self.definition) if preview else self.definition, context)

@@ -10,15 +10,15 @@ import numpy as np
 
 from ml4t_assets.audit.futures import few_names
 from ml4t_assets.audit.result import Fault
-from ml4t_assets.engine.artifact import RunContext
+from ml4t_assets.engine.context import RunContext
 from ml4t_assets.market.calendar import Sample
 from ml4t_assets.models.user_probes import LookAheadError, check_cut, check_scrambled
 from ml4t_assets.parallel import cores
 from ml4t_assets.progress import Progress
-from ml4t_assets.run.research import Research
 from ml4t_assets.stages.data.features import Features
 from ml4t_assets.stages.data.panels import Panel
 from ml4t_assets.stages.data.snapshot import Snapshot
+from ml4t_assets.stages.data.study_data import StudyData
 from ml4t_assets.stages.forecast.fits import Fit
 from ml4t_assets.study.configs import Trained
 from ml4t_assets.study.definition import Definition
@@ -44,16 +44,16 @@ def one_of_each_kind(study: Definition) -> list[Trained]:
 
 
 def changed_forecasts(
-    research: Research, configs: Sequence[Trained], done: Callable[[str], None]
+    data: StudyData, configs: Sequence[Trained], done: Callable[[str], None]
 ) -> tuple[list[Fault], list[Fault]]:
     """The models that look ahead, and those that could not be fitted."""
     leaks, unchecked = [], []
     with tempfile.TemporaryDirectory(prefix="ml4t-audit-") as scratch:
         context = RunContext.open(Path(scratch), Progress())
-        panel = cache(partial(_panel, research, context, few_names(research.validation, NAMES)))
+        panel = cache(partial(_panel, data, context, few_names(data.validation, NAMES)))
         for config in configs:
             try:
-                _check(_small_fit(research, config, panel(config.sample)))
+                _check(_small_fit(data, config, panel(config.sample)))
             except LookAheadError as error:
                 leaks.append(Fault(config.name, "model", _sentence(str(error))))
             except Exception as error:
@@ -63,23 +63,23 @@ def changed_forecasts(
     return leaks, unchecked
 
 
-def _panel(research: Research, context: RunContext, snapshot: Snapshot, sample: Sample) -> Panel:
-    names, label = snapshot.dataset.feature_names(), research.spec.labels[0]
-    features = Features(context, snapshot, names, research.plan.feature_modules, sample)
-    return Panel(context, features, label, research.plan.horizons[label])
+def _panel(data: StudyData, context: RunContext, snapshot: Snapshot, sample: Sample) -> Panel:
+    names, label = snapshot.dataset.feature_names(), data.study.spec.labels[0]
+    features = Features(context, snapshot, tuple(names), tuple(data.plan.feature_modules), sample)
+    return Panel(context, features, label, data.plan.horizons[label])
 
 
-def _small_fit(research: Research, config: Trained, panel: Panel) -> Fit:
+def _small_fit(data: StudyData, config: Trained, panel: Panel) -> Fit:
     """On the end of the last fold's training window, and the first dates after it."""
-    fold, step = research.plan.folds[-1], panel.grid.bars_per_step
-    first_bar = max(fold.train_from, fold.first - TRAIN_STEPS * step - research.plan.buffer)
+    fold, step = data.plan.folds[-1], panel.grid.bars_per_step
+    first_bar = max(fold.train_from, fold.first - TRAIN_STEPS * step - data.plan.buffer)
     small = replace(fold, train_from=first_bar, last=min(fold.last, fold.first + FORECAST_STEPS * step))
     caps = {name: cap for name, cap in _SMALLER.items() if hasattr(config.settings, name)}
     config = replace(config, settings=config.settings.model_copy(update=caps))
-    fit = research.fit(config, panel, small, config.checkpoints)
     # A feature that reads one symbol is gone if that symbol is.
-    features = tuple(name for name in fit.features if name in panel.features.names)
-    return replace(fit, context=panel.context, features=features, device="cpu")
+    features = tuple(name for name in config.columns(data.plan.feature_names) if name in panel.features.names)
+    embargo, seed = data.plan.fold_settings.embargo, data.study.spec.seed
+    return Fit(panel.context, config, panel, small, config.checkpoints, features, embargo, seed, "cpu")
 
 
 def _check(fit: Fit) -> None:

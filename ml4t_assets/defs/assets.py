@@ -46,8 +46,8 @@ def _step(study: Definition, name: str, nodes: list[Asset]) -> dg.AssetsDefiniti
             asset_key(study, node.key),
             deps=[asset_key(study, key) for key in node.deps],
             description=node.description,
-            group_name=identifier(study, node.stage),
-            code_version=node.code,
+            group_name=identifier(study, node.group),
+            code_version=node.version,
             partitions_def=partitions,
             skippable=True,
         )
@@ -90,7 +90,7 @@ def _materialize(context: dg.AssetExecutionContext, study: Definition, nodes: li
         raise _failure(run, [error]) from error
     errors = []
     for outcomes in zip(*made.values(), strict=True):
-        by_label, node = dict(zip(labels, outcomes, strict=True)), outcomes[0].node
+        by_label, node = dict(zip(labels, outcomes, strict=True)), outcomes[0].asset
         errors += [each.error for each in outcomes if each.error]
         if node in selected and not any(each.error for each in outcomes):
             yield from _materializations(selected[node], by_label)
@@ -114,7 +114,7 @@ def _materializations(key: dg.AssetKey, by_label: Mapping[str, Outcome]) -> Iter
         tags = {
             DATA_VERSION_TAG: made.hash,
             DATA_VERSION_IS_USER_PROVIDED_TAG: "true",
-            CODE_VERSION_TAG: made.node.code,
+            CODE_VERSION_TAG: made.asset.version,
         }
         yield dg.AssetMaterialization(key, partition=label, metadata=_metadata(made), tags=tags)
 

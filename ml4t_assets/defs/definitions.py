@@ -8,7 +8,7 @@ from ml4t_assets.defs.resources import default_resources
 from ml4t_assets.defs.schedules import schedules_of
 from ml4t_assets.defs.sensors import sensor_of
 from ml4t_assets.defs.upkeep import study_job, weights_job
-from ml4t_assets.graph import nodes_of
+from ml4t_assets.run.assets import assets_of as nodes_of
 from ml4t_assets.study.definition import Definition
 from ml4t_assets.study.served import named_studies, served_studies
 

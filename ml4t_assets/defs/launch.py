@@ -58,7 +58,7 @@ def _execute(run: Run, stale: Sequence[tuple[Asset, str]], instance: dg.DagsterI
     first = [node for node, _ in stale if not node.by_label and node.phase == "predictions"]
     last = [node for node, _ in stale if not node.by_label and node.phase != "predictions"]
     resources = {"workspace": dg.ResourceDefinition.hardcoded_resource(_Begun(run)), "gpu": GpuResource()}
-    assets = assets_of(run.study, run.nodes)
+    assets = assets_of(run.study, run.assets)
     for label, nodes in batches.items():
         nodes = [*first * (label == labels[0]), *nodes, *last * (label == labels[-1] and not run.errors)]
         selection = dg.AssetSelection.assets(*(asset_key(run.study, node.key) for node in nodes))

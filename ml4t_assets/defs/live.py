@@ -14,7 +14,7 @@ from dagster._core.definitions.data_version import (
 
 from ml4t_assets.defs.assets import asset_key, identifier, shown
 from ml4t_assets.defs.launch import launch
-from ml4t_assets.engine.artifact import RunContext
+from ml4t_assets.engine.context import RunContext
 from ml4t_assets.errors import InputError, Ml4tError
 from ml4t_assets.live import Scorer, live_name
 from ml4t_assets.live.weights import Weights
@@ -102,7 +102,7 @@ def _metadata(scorer: Scorer, weights: Weights) -> dict[str, Any]:
         "hash": weights.hash,
         "file": scorer.file(weights.bar),
         "model": weights.refits.selected.title,
-        "strategy": weights.chosen.strategy.describe(),
+        "strategy": weights.chosen.row["strategy"],
         "positions": len(advice["weights"]),
         **advice,
     }

@@ -11,9 +11,9 @@ import dagster as dg
 from pydantic import Field, PrivateAttr
 
 from ml4t_assets.defs.instance import process_tag
-from ml4t_assets.engine.artifact import RunContext
+from ml4t_assets.engine.context import RunContext
 from ml4t_assets.progress import LineProgress, Progress
-from ml4t_assets.run.run import Run, cluster_at, results_of
+from ml4t_assets.run.run import Run, cluster_at, resolve
 from ml4t_assets.study.definition import Definition
 from ml4t_assets.study.workspace_path import workspace_path
 from ml4t_resources.cluster import Cluster
@@ -64,7 +64,7 @@ class WorkspaceResource(dg.ConfigurableResource):
                 workspace_path(self.path), progress, force=self.force_retrain, cluster=cluster
             )
             self._open.enter_context(bench.workspace.in_use())
-            self._runs[study.name] = self._open.enter_context(Run(results_of(study, bench)).begun(keys=keys))
+            self._runs[study.name] = self._open.enter_context(Run(resolve(study, bench)).begun(keys=keys))
         self._runs[study.name].context.progress = progress
         return self._runs[study.name]
 

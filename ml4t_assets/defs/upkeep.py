@@ -13,7 +13,7 @@ from dagster._core.storage.tags import ASSET_PARTITION_RANGE_END_TAG, ASSET_PART
 
 from ml4t_assets.defs.assets import asset_key, identifier
 from ml4t_assets.defs.live import first_partition, weights_key
-from ml4t_assets.engine.artifact import RunContext
+from ml4t_assets.engine.context import RunContext
 from ml4t_assets.engine.history import last_run
 from ml4t_assets.errors import InputError
 from ml4t_assets.live import Scorer
@@ -139,7 +139,7 @@ class Upkeep:
 
     def _refuse_lost_rows(self) -> None:
         """A file that a download broke off can be quiet and readable, and would refit the whole study."""
-        rows = self.results.sources["prices"].table().height
+        rows = self.results.data.sources["prices"].table().height
         if self._seen is not None and rows < self._seen.height:
             raise InputError(
                 f"The prices have {rows:,} rows, and had {self._seen.height:,} when the study last saw them, so "

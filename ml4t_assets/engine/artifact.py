@@ -2,10 +2,10 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field, is_dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, fields, is_dataclass
 from datetime import date
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -13,65 +13,38 @@ import numpy as np
 from pydantic import BaseModel
 
 from ml4t_assets.engine.code_version import code_version
+from ml4t_assets.engine.context import RunContext
 from ml4t_assets.errors import Ml4tError
-from ml4t_assets.progress import Progress
-from ml4t_resources.cluster import Cluster
 from ml4t_resources.digests import digest
 from ml4t_resources.journal import Entry
 from ml4t_resources.store import Contents, Ref, StoredArtifact
-from ml4t_resources.workspace import Workspace
 
 
 class NotMadeError(Ml4tError):
     """An artifact is needed that no earlier asset has made."""
 
 
-@dataclass
-class RunContext:
-    """What the products of one run share.
-
-    Attributes:
-        force: build every fit and everything after it again, even where it is stored.
-        built: what this run has built.
-        cluster: where its fits run, if not in this process.
-    """
-
-    workspace: Workspace
-    progress: Progress = field(default_factory=Progress)
-    force: bool = False
-    built: set[Ref] = field(default_factory=set)
-    cluster: Cluster | None = None
-
-    @classmethod
-    def open(
-        cls, root: Path, progress: Progress, *, force: bool = False, cluster: Cluster | None = None
-    ) -> "RunContext":
-        """A bench on the workspace at `root` that tells the user of any damage it meets."""
-
-        def on_damage(ref: Ref, fault: str) -> None:
-            context.progress.note(f"{ref} cannot be used, because {fault}. It will be made again.")
-
-        context = cls(Workspace(root, on_damage), progress, force, cluster=cluster)
-        return context
+# The metadata of a field that cannot change an artifact, and so stays out of its name.
+UNHASHED = {"hashed": False}
 
 
 @dataclass(eq=False)
 class Artifact(ABC):
     """An artifact that may not exist yet. Its name follows from its code and `identity` alone.
 
-    Its code is its own module with the numerical modules that this imports. In its facts, `summary` is
-    shown in Dagster and `rows` go into the registry.
+    Its code is its own module with the numerical modules that this imports. In its facts, `rows` go
+    into the registry.
     """
 
     kind: ClassVar[str]
     # Whether it comes before the fits, so that forcing a retrain leaves it alone.
     is_data: ClassVar[bool] = False
 
-    context: RunContext
+    context: RunContext = field(metadata=UNHASHED)
 
-    @abstractmethod
     def identity(self) -> Any:
-        """Its settings and the hashes of its inputs: whatever can change it, and nothing else."""
+        """Whatever can change it, and nothing else. Unless it says otherwise, that is its fields."""
+        return {each.name: getattr(self, each.name) for each in fields(self) if each.metadata != UNHASHED}
 
     @abstractmethod
     def build(self, folder: Path) -> Contents:
@@ -102,11 +75,16 @@ class Artifact(ABC):
         """The artifact, built first if need be."""
         if self._forced:
             return self.find() or self.write()
-        return self.context.workspace.store.ensure(self.ref, self._build)
+        return self.context.workspace.store.ensure(self.ref, partial(self._build, self.build))
 
-    def write(self) -> StoredArtifact:
-        """Build and store it without taking its lock, for a caller that holds a wider one."""
-        return self.context.workspace.store.write(self.ref, self._build, replace=self._forced)
+    def write(self, build: Callable[[Path], Contents] | None = None) -> StoredArtifact:
+        """Build and store it without taking its lock, for a caller that holds a wider one.
+
+        `build` stands in for its own, for a caller that has done the work elsewhere.
+        """
+        return self.context.workspace.store.write(
+            self.ref, partial(self._build, build or self.build), replace=self._forced
+        )
 
     def read(self) -> StoredArtifact:
         """The artifact, which an earlier asset must have made."""
@@ -116,6 +94,10 @@ class Artifact(ABC):
             f"This needs {self.ref}, which is missing or damaged. "
             "Materialize the assets upstream first, or run the whole study with `ml4t run`."
         )
+
+    def summary(self) -> Mapping[str, Any]:
+        """What the UI shows of it once it is stored: figures, words, and tables as lists of rows."""
+        return self.read().facts.get("summary", {})
 
     def columns(self) -> Mapping[str, Any]:
         """The study's own names for it, which the registry adds to its rows. They are in no hash."""
@@ -137,8 +119,8 @@ class Artifact(ABC):
     def _forced(self) -> bool:
         return self.context.force and not self.is_data
 
-    def _build(self, folder: Path) -> Contents:
-        contents = self.build(folder)
+    def _build(self, build: Callable[[Path], Contents], folder: Path) -> Contents:
+        contents = build(folder)
         self.context.built.add(self.ref)
         return Contents(plain(contents.facts), contents.parts)
 
@@ -151,15 +133,12 @@ class Skipped(Artifact):
 
     reason: str
 
-    def identity(self) -> Any:
-        return self.reason
-
     def build(self, folder: Path) -> Contents:
         return Contents({"summary": {"skipped": self.reason}})
 
 
 def plain(value: Any) -> Any:
-    """The value as JSON data: undefined numbers become None, dates become text, and products their hashes."""
+    """The value as JSON data: undefined numbers become None, dates become text, and artifacts their hashes."""
     if value is None or isinstance(value, str | int):
         return value
     if isinstance(value, float):
@@ -170,6 +149,8 @@ def plain(value: Any) -> Any:
         return [plain(item) for item in value]
     if isinstance(value, Artifact):
         return value.hash
+    if hasattr(value, "identity"):
+        return plain(value.identity())
     if isinstance(value, BaseModel):
         return plain(value.model_dump(mode="json"))
     if isinstance(value, np.ndarray | np.generic):
@@ -177,5 +158,5 @@ def plain(value: Any) -> Any:
     if isinstance(value, date):
         return value.isoformat()
     if is_dataclass(value) and not isinstance(value, type):
-        return plain(asdict(value))
+        return {each.name: plain(getattr(value, each.name)) for each in fields(value)}
     raise TypeError(f"{type(value).__name__} cannot be stored as JSON")

@@ -17,8 +17,17 @@ PACKAGE = "ml4t_assets"
 _ROOT = Path(__file__).parents[2]
 # These decide what to compute and where to keep it. What they decide reaches a hash as settings and inputs.
 _ORCHESTRATION = (
-    *("engine", "study", "stages", "run", "graph", "live", "audit"),
-    *("defs", "cli", "api", "errors", "progress"),
+    "engine",
+    "study",
+    "stages",
+    "run",
+    "live",
+    "audit",
+    "defs",
+    "cli",
+    "api",
+    "errors",
+    "progress",
 )
 _LIBRARIES = {
     "darts": "darts",
@@ -78,6 +87,8 @@ def _read(module: str) -> tuple[str, set[str]]:
     path = _source_path(module)
     assert path, module
     tree = ast.parse(path.read_bytes())
+    # What a declaration decides reaches the hash as settings and inputs, and its descriptions never do.
+    tree.body = [line for line in tree.body if getattr(line, "name", None) != "declare"]
     return syntax_digest(tree), imported_names(tree)
 
 

@@ -1,46 +1,61 @@
-"""What the journal says of a study: which artifacts are current, and what has been tried on its data."""
+"""What the journal says of a workspace: which artifacts are current, and which must be kept."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
 
-from ml4t_resources.journal import Entry, Journal
+from ml4t_assets.engine.events import (
+    FitsPlanned,
+    PopulationDeclared,
+    Published,
+    RunStarted,
+    StoredRef,
+    all_events,
+    events_of,
+)
+from ml4t_resources.journal import Journal
 from ml4t_resources.store import Ref
 
 
-def current(journal: Journal) -> dict[tuple[str, str], Entry]:
+def current(journal: Journal) -> dict[tuple[str, str], Published]:
     """The publication that stands for each study and slot. A slot is an asset with its label, if it has one.
 
     A run begins by retiring the slots for which it expects another artifact, or none. An artifact that is
     removed leaves its slots empty.
     """
-    standing: dict[tuple[str, str], Entry] = {}
-    for entry in journal.entries():
-        if entry["event"] == "publish":
-            standing[entry["study"], entry["slot"]] = entry
-        elif entry["event"] == "run":
-            for slot in entry["retires"]:
-                standing.pop((entry["study"], slot), None)
-        elif entry["event"] == "removed":
-            gone = set(_refs(entry["refs"]))
+    standing: dict[tuple[str, str], Published] = {}
+    for event in all_events(journal):
+        if event["event"] == "publish":
+            standing[event["study"], event["slot"]] = event
+        elif event["event"] == "run":
+            for slot in event["retires"]:
+                standing.pop((event["study"], slot), None)
+        elif event["event"] == "removed":
+            gone = set(_refs(event["refs"]))
             standing = {key: kept for key, kept in standing.items() if Ref(*kept["ref"]) not in gone}
     return standing
 
 
 def published(journal: Journal, study: str) -> dict[str, Ref]:
     """A study's current artifacts, by slot."""
-    return {slot: Ref(*entry["ref"]) for (owner, slot), entry in current(journal).items() if owner == study}
+    return {slot: Ref(*event["ref"]) for (owner, slot), event in current(journal).items() if owner == study}
 
 
-def last_run(journal: Journal, study: str) -> Entry | None:
-    return next((entry for entry in reversed(journal.entries("run")) if entry["study"] == study), None)
+def last_published(journal: Journal, study: str) -> dict[str, Published]:
+    """The latest publication in each of a study's slots, though a run may have retired it since."""
+    return {event["slot"]: event for event in events_of(journal, Published) if event["study"] == study}
 
 
-def new_plan(journal: Journal, study: str, uses: Iterable[Ref]) -> list[Entry]:
-    """The entry that lists what a run's fits are and need, unless the study's last one says the same."""
+def last_run(journal: Journal, study: str) -> RunStarted | None:
+    return next(
+        (event for event in reversed(events_of(journal, RunStarted)) if event["study"] == study), None
+    )
+
+
+def new_plan(journal: Journal, study: str, uses: Iterable[Ref]) -> list[FitsPlanned]:
+    """The event that lists what a run's fits are and need, unless the study's last one says the same."""
     listed = sorted(set(uses))
-    earlier = [entry for entry in journal.entries("plan") if entry["study"] == study]
+    earlier = [event for event in events_of(journal, FitsPlanned) if event["study"] == study]
     is_same = earlier and _refs(earlier[-1]["uses"]) == listed
-    return [] if is_same else [{"event": "plan", "study": study, "uses": listed}]
+    return [] if is_same else [FitsPlanned(event="plan", study=study, uses=listed)]
 
 
 def wanted(journal: Journal) -> set[Ref]:
@@ -49,75 +64,33 @@ def wanted(journal: Journal) -> set[Ref]:
     That is every current publication, the latest members of each named population, and what each study's
     latest run read and meant to fit, whether or not it got to the end.
     """
-    latest: dict[tuple[str, str], Entry] = {}
-    for entry in journal.entries():
-        if entry["event"] in ("run", "plan", "refit"):
-            latest[entry["event"], entry["study"]] = entry
-        if entry["event"] == "plan":
-            latest.pop(("refit", entry["study"]), None)
+    latest: dict[tuple[str, str], Sequence[StoredRef]] = {}
+    for event in all_events(journal):
+        if event["event"] == "run" or event["event"] == "plan" or event["event"] == "refit":
+            latest[event["event"], event["study"]] = event["uses"]
+        if event["event"] == "plan":
+            latest.pop(("refit", event["study"]), None)
     standing = list(current(journal).values())
-    named = {entry["series"]: entry for entry in journal.entries("population") if entry.get("named")}
+    named = {each["series"]: each for each in events_of(journal, PopulationDeclared) if each.get("named")}
     return {
-        *(Ref(*entry["ref"]) for entry in standing),
-        *(ref for entry in (*standing, *latest.values()) for ref in _refs(entry.get("uses", ()))),
-        *(Ref("predictions", member) for entry in named.values() for member in entry["members"]),
+        *_refs(event["ref"] for event in standing),
+        *(ref for uses in (*(event["uses"] for event in standing), *latest.values()) for ref in _refs(uses)),
+        *(Ref("predictions", member) for event in named.values() for member in event["members"]),
     }
 
 
 def vouched_for(journal: Journal) -> set[Ref]:
     """The artifacts that the journal says were stored, and does not say were removed."""
     stored: set[Ref] = set()
-    for entry in journal.entries():
-        if entry["event"] == "publish":
-            stored.add(Ref(*entry["ref"]))
-        elif entry["event"] == "run":
-            stored.update(_refs(entry.get("uses", ())))
-        elif entry["event"] == "removed":
-            stored.difference_update(_refs(entry["refs"]))
+    for event in all_events(journal):
+        if event["event"] == "publish":
+            stored.add(Ref(*event["ref"]))
+        elif event["event"] == "run":
+            stored.update(_refs(event["uses"]))
+        elif event["event"] == "removed":
+            stored.difference_update(_refs(event["refs"]))
     return stored
 
 
-def _refs(pairs: Iterable[Iterable[str]]) -> list[Ref]:
+def _refs(pairs: Iterable[StoredRef]) -> list[Ref]:
     return [Ref(*pair) for pair in pairs]
-
-
-@dataclass(frozen=True)
-class TrialRecord:
-    """What ties a study to earlier attempts: its name, or its prices. Renaming or deleting breaks no tie."""
-
-    journal: Journal
-    marks: tuple[str, ...]
-
-    def trials(self) -> dict[str, float | None]:
-        """The annual Sharpe ratio of every backtest that ever competed, by trial."""
-        return {
-            trial: sharpe for entry in self._related("trials") for trial, sharpe in entry["sharpes"].items()
-        }
-
-    def holdout_attempts(self) -> list[str]:
-        """The different strategies that have been tried on the holdout."""
-        return sorted({entry["strategy"] for entry in self._related("holdout")})
-
-    def new_trials(self, sharpes: Mapping[str, float | None]) -> list[Entry]:
-        """The entry that records these trials, unless they are recorded under the same marks already."""
-        known = {
-            trial for entry in self._related("trials") if self._is_mine(entry) for trial in entry["sharpes"]
-        }
-        new = {trial: sharpe for trial, sharpe in sharpes.items() if trial not in known}
-        return [{"event": "trials", "marks": self.marks, "sharpes": new}] if new else []
-
-    def holdout_attempt(self, strategy: str) -> Entry:
-        return {"event": "holdout", "marks": self.marks, "strategy": strategy}
-
-    def _is_mine(self, entry: Entry) -> bool:
-        return tuple(entry["marks"]) == self.marks
-
-    def _related(self, event: str) -> Iterable[Entry]:
-        """Ties carry over: a study that shared a name with one that shared our prices is related too."""
-        entries, marks = self.journal.entries(event), set(self.marks)
-        while (
-            more := {mark for entry in entries if marks & set(entry["marks"]) for mark in entry["marks"]}
-            - marks
-        ):
-            marks |= more
-        return [entry for entry in entries if marks & set(entry["marks"])]

@@ -11,9 +11,9 @@ from ml4t_assets.arrays import Dates, Floats
 from ml4t_assets.engine.artifact import Artifact
 from ml4t_assets.engine.code_version import code_version
 from ml4t_assets.folds import Fold
-from ml4t_assets.run.research import Research
 from ml4t_assets.stages.data.panels import Panel
 from ml4t_assets.stages.data.snapshot import Snapshot
+from ml4t_assets.stages.data.study_data import StudyData
 from ml4t_assets.stages.forecast.derived import Blend
 from ml4t_assets.stages.forecast.fits import Replay, fits_behind
 from ml4t_assets.stages.forecast.forecasts import Forecasts
@@ -37,15 +37,15 @@ class Refits:
         fitted: the hashes of the fits that it has had to run.
     """
 
-    def __init__(self, research: Research, selected: PredictionSet, dates: Dates, gpu: Gpu | None) -> None:
-        self.research, self.selected, self.dates, self.gpu = research, selected, dates, gpu
-        self.config, self.start = selected.training.config, research.plan.choices.frozen_from
-        every = research.spec.live.refit_every
+    def __init__(self, data: StudyData, selected: PredictionSet, dates: Dates, gpu: Gpu | None) -> None:
+        self.data, self.selected, self.dates, self.gpu = data, selected, dates, gpu
+        self.config, self.start = selected.training.config, data.plan.choices.frozen_from
+        every = data.study.spec.live.refit_every
         self.every = None if every == "never" else every
         self.fitted: set[str] = set()
-        cuts = filter(None, (research.plan.validation, research.plan.holdout))
+        cuts = filter(None, (data.plan.validation, data.plan.holdout))
         self._hashes = {cut.until: cut.hashes for cut in cuts}
-        self._snapshots = {(research.validation.until, 0): research.validation}
+        self._snapshots = {(data.validation.until, 0): data.validation}
 
     def in_force(self, bar: int) -> int:
         """The first bar of the model that scores this bar. It was fitted on the bars before that."""
@@ -53,7 +53,7 @@ class Refits:
 
     def identity(self, bar: int) -> Any:
         """Whatever decides the scores up to this bar."""
-        panel, plan = self.panel(bar), self.research.plan
+        panel, plan = self.panel(bar), self.data.plan
         code = code_version(__name__, carried_forward.__module__, Replay.__module__, Blend.__module__)
         cadence = self.every if self.in_force(bar) > self.start else None
         return [
@@ -70,9 +70,7 @@ class Refits:
         since = (
             0 if first is None else first_bar_needed(min(first, self.in_force(first)), self.config.coverage)
         )
-        return self.research.panel(
-            self._snapshot(until, since), self.selected.training.label, self.config.sample
-        )
+        return self.selected.training.keys.panel.on(self._snapshot(until, since))
 
     def forecasts(self, first: int, last: int, until: int) -> Forecasts:
         """The forecasts for some bars of one model, from the data up to `until`. It is fitted if need be."""
@@ -80,11 +78,16 @@ class Refits:
         fold = Fold(0, 0, refit - 1, refit - 1, refit, last)
         checkpoints, trained_on = (self.selected.checkpoint,), self.panel(refit - 1)
         forecasts = carried_forward(
-            self.research, self.config, checkpoints, trained_on, self.panel(until, first), fold
+            self.selected.forecasts[0],
+            checkpoints,
+            trained_on,
+            self.panel(until, first),
+            fold,
+            self.data.plan.buffer,
         )
         self.fitted |= {fit.hash for fit in fits_behind([forecasts]) if not fit.find()}
         title = f"Refitting {self.config.name} on the data to {self.dates[refit - 1]}"
-        for error in train(self.research.context, title, [forecasts], self.gpu).values():
+        for error in train(self.data.context, title, [forecasts], self.gpu).values():
             raise error
         return _on_fold(forecasts, replace(fold, first=first))
 
@@ -97,7 +100,7 @@ class Refits:
         until = self.dates[bar].item()
         if (until, since) not in self._snapshots:
             known = self._hashes.get(until)
-            snapshot = replace(self.research.validation, until=until, since=since, known_hashes=known)
+            snapshot = replace(self.data.validation, until=until, since=since, known_hashes=known)
             self._snapshots[until, since], self._hashes[until] = snapshot, dict(snapshot.hashes)
         return self._snapshots[until, since]
 

@@ -39,7 +39,7 @@ class Scorer:
 
     @cached_property
     def _names_by_date(self) -> pl.DataFrame:
-        prices = self.results.sources["prices"].table().select("timestamp", "symbol")
+        prices = self.results.data.sources["prices"].table().select("timestamp", "symbol")
         return (
             cut(prices, date.max, self.results.plan.choices.symbols)
             .group_by("timestamp")
@@ -121,7 +121,7 @@ class Scorer:
                 "insolvent or held nothing. Add models or change `backtest`, then run it again."
             )
         assert chosen.predictions
-        return Refits(self.results, chosen.predictions, self.dates, self.gpu)
+        return Refits(self.results.data, chosen.predictions, self.dates, self.gpu)
 
     def _has_these_folds(self, bar: int) -> bool:
         try:
@@ -134,11 +134,11 @@ class Scorer:
         slots: dict[str, list[Ref]] = {f"weights:{self.dates[weights.bar]}": []} | (
             {"latest": weights.made_from} if weights.bar == self.bar_of(None) else {}
         )
-        prices = results.sources["prices"].facts["table"]
+        prices = results.data.sources["prices"].facts["table"]
         with journal.transaction() as pending:
             # The vendor's next rescaling is reconciled with the prices of the study's last run.
-            if (last_run(journal, self.study.name) or {}).get("prices") != prices:
-                uses = [artifact.ref for artifact in (*results.sources.values(), results.planner)]
+            if ((last := last_run(journal, self.study.name)) and last["prices"]) != prices:
+                uses = results.data.refs
                 pending.append(
                     {"event": "run", "study": self.study.name, "retires": [], "uses": uses, "prices": prices}
                 )

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from datetime import date
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, cast
+from typing import Any, ClassVar
 
 import numpy as np
 import polars as pl
@@ -27,9 +27,6 @@ from ml4t_assets.stages.forecast.forecasts import Forecasts
 from ml4t_assets.stages.strategy.backtests import BacktestRun, TradingSetup
 from ml4t_assets.stages.strategy.holdout import first_bar_needed
 from ml4t_resources.store import Contents, Ref
-
-if TYPE_CHECKING:
-    from ml4t_assets.instruments.straddles.dataset import StraddleDataset
 
 TABLE = "weights.parquet"
 
@@ -157,7 +154,7 @@ class _Day:
                 "Bring its scores up to date, and check that the universe still has eligible names."
             )
         self.refit = refits.in_force(int(self.scored[-1]))
-        self.record = TrackRecord(refits.research.context, refits, self.refit)
+        self.record = TrackRecord(refits.data.context, refits, self.refit)
         self.conformal = chosen.strategy.allocator == "conformal_weighted"
         self.remembers = self.conformal or chosen.strategy.overlay is not None
 
@@ -181,11 +178,8 @@ class _Day:
         return weights, scores[rows][np.searchsorted(decisions.symbol[rows], held.symbol[order])]
 
     def contracts(self, names: list[str]) -> dict[str, str]:
-        if self.chosen.setup.straddles is None:
-            return {}
-        dataset = cast("StraddleDataset", self.panel.snapshot.dataset)
-        legs = dataset.straddles.legs[:, self.scored[-1], [self.grid.symbols.index(name) for name in names]]
-        return dict(zip(names, dataset.contract_names(legs), strict=True))
+        dataset = self.panel.snapshot.dataset
+        return self.chosen.setup.instrument.contracts(dataset, int(self.scored[-1]), names)
 
     def overlay(self, decided: Ints) -> tuple[dict[str, str], list[str]]:
         """The exits that it has ordered, and the names that the strategy would hold but for it."""
@@ -218,7 +212,13 @@ class _Day:
     def _setup(self) -> TradingSetup:
         """It decides on every scored date, so that any of them can be picked out."""
         keys, record = self._keys(self._first_needed(self.refits.start)), self.refits.selected
-        return replace(self.chosen.setup, keys=keys, rebalance=1, record=record if self.conformal else None)
+        return replace(
+            self.chosen.setup,
+            snapshot=self.panel.snapshot,
+            keys=keys,
+            rebalance=1,
+            record=record if self.conformal else None,
+        )
 
     @cached_property
     def _scores(self) -> Floats:

@@ -1,4 +1,4 @@
-"""The memory that a run will need, worked out from the study's outline before anything is computed.
+"""The memory that a run will need, worked out from the study's plan before anything is computed.
 
 Each term is the size of arrays that are alive together. `benchmarks/scale.py` prints it beside a measured peak.
 """
@@ -13,8 +13,7 @@ from ml4t_assets.features.engine import KEPT_BYTES
 from ml4t_assets.models.preprocessing.streaming import streams
 from ml4t_assets.parallel import cores
 from ml4t_assets.progress import size
-from ml4t_assets.run.research import Research
-from ml4t_assets.stages.data.prices import HoldoutPrices
+from ml4t_assets.run.resolved import ResolvedStudy
 from ml4t_assets.stages.forecast.fits import fits_behind
 from ml4t_assets.stages.forecast.trainer import SIDE_BY_SIDE_BYTES
 from ml4t_assets.study.configs import Config, Trained
@@ -39,19 +38,19 @@ class Need:
     certain: bool = True
 
 
-def peak(research: Research) -> Need:
+def peak(resolved: ResolvedStudy) -> Need:
     """The largest need of the work that is not stored yet."""
-    return max(_Sizes(research).needs(None), key=lambda need: need.bytes)
+    return max(_Sizes(resolved).needs(None), key=lambda need: need.bytes)
 
 
-def fit_bytes(research: Research, config: Config) -> int:
+def fit_bytes(resolved: ResolvedStudy, config: Config) -> int:
     """The process's size while it fits this configuration's largest validation fold."""
-    return _Sizes(research).fit_need(config).bytes
+    return _Sizes(resolved).fit_need(config).bytes
 
 
-def require_room(research: Research, keys: Collection[str] | None = None) -> None:
+def require_room(resolved: ResolvedStudy, keys: Collection[str] | None = None) -> None:
     """Refuse a run that cannot fit, and warn of one that may not."""
-    needs = sorted(_Sizes(research).needs(keys), key=lambda need: -need.bytes)
+    needs = sorted(_Sizes(resolved).needs(keys), key=lambda need: -need.bytes)
     if len(needs) == 1:  # All is stored.
         return
     usable, certain = usable_bytes(), next(need for need in needs if need.certain)
@@ -62,7 +61,7 @@ def require_room(research: Research, keys: Collection[str] | None = None) -> Non
             f"free some memory. If there is more than that, say how much in ${OVERRIDE}."
         )
     if needs[0].bytes > usable:
-        research.context.progress.note(
+        resolved.context.progress.note(
             f"Memory is tight: {needs[0].stage} may need {size(needs[0].bytes)}, and {size(usable)} is "
             "available. If the run is killed, its finished fits are kept."
         )
@@ -70,22 +69,22 @@ def require_room(research: Research, keys: Collection[str] | None = None) -> Non
 
 @dataclass
 class _Sizes:
-    research: Research
+    resolved: ResolvedStudy
 
     def needs(self, keys: Collection[str] | None) -> Iterator[Need]:
-        research, study, plan = self.research, self.research.study, self.research.plan
+        resolved, study, plan = self.resolved, self.resolved.study, self.resolved.plan
 
         def is_asked(key: str) -> bool:
             return keys is None or key in keys
 
         yield Need(int(PROCESS_BYTES), "the program itself")
         cells = self._cells + plan.holdout_bars * plan.n_symbols
-        if not research.sources["prices"].find():
+        if not resolved.data.sources["prices"].find():
             # As read, as parsed, and cut for each view. By the time of any check this has been got through.
             yield Need(int(PROCESS_BYTES + 4 * self._table(cells)), "reading the prices", certain=False)
-        if is_asked("features") and not research.features(research.validation, "daily").find():
+        if is_asked("features") and not resolved.artifact("features").find():
             yield self._need(self._feature_work(self._cells), "the features")
-        for training in research.trainings():
+        for training in resolved.trainings():
             config = training.config
             if any(is_asked(f"{config.family}/{each.title}") and not each.find() for each in training.sets):
                 yield self._need(
@@ -94,12 +93,12 @@ class _Sizes:
                 for fitted in {fit.config for fit in fits_behind(training.forecasts) if not fit.find()}:
                     yield self.fit_need(fitted)
         traded = self._scored + max(map(self._forecast_bytes, study.configs))
-        if is_asked("baseline_backtests") and not all(sweep.find() for sweep in research.candidates.sweeps):
+        if is_asked("baseline_backtests") and not all(sweep.find() for sweep in resolved.sweeps()):
             yield self._need(traded + 30 * self._validation_rows, "the backtests")
         if plan.holdout and not study.preview and is_asked("holdout_predictions"):
-            standing = published(research.context.workspace.journal, study.name)
-            is_new = "holdout_predictions" not in standing or not research.selection.find()
-            if is_new or not HoldoutPrices(research.context, plan, study.spec.sample).find():
+            standing = published(resolved.context.workspace.journal, study.name)
+            is_new = "holdout_predictions" not in standing or not resolved.selection.find()
+            if is_new or not resolved.artifact("holdout_prices").find():
                 held = traded * is_new + self._market(cells)
                 yield self._need(held + self._feature_work(cells), "the holdout's features")
             for config in study.configs if is_new else ():
@@ -111,20 +110,20 @@ class _Sizes:
         return self._need(work, f"fitting {config.name}")
 
     def _need(self, work: float, stage: str, certain: bool = True) -> Need:
-        study = self.research.study
+        study = self.resolved.study
         # The keys of each row, and each label's value, start and end.
         panels = sum(self._rows(sample) * (12 + 16 * len(study.spec.labels)) for sample in study.samples)
-        cluster = self.research.context.cluster
+        cluster = self.resolved.context.cluster
         program = PROCESS_BYTES + TORCH_BYTES * (study.has_networks and (not cluster or cluster.is_local))
         return Need(int(program + self._market(self._cells) + panels + work), stage, certain)
 
     def _market(self, cells: int) -> int:
         """A float64 matrix for each field and for the close as traded, and the mask of eligible cells."""
-        return cells * (8 * (len(self.research.plan.fields) + 1) + 1)
+        return cells * (8 * (len(self.resolved.plan.fields) + 1) + 1)
 
     def _table(self, cells: int) -> int:
         """It has a row for each price, which in a market of short histories is far fewer than the cells."""
-        plan, sample = self.research.plan, self.research.spec.sample
+        plan, sample = self.resolved.plan, self.resolved.spec.sample
         rows = self._rows(sample) * (1 if sample == "daily" else 5)
         return int(cells * min(rows / self._cells, 1) * (20 + 8 * (len(plan.fields) + 1)))
 
@@ -139,9 +138,9 @@ class _Sizes:
     def _fit_work(self, config: Config, *, refit: bool) -> float:
         if not isinstance(config, Trained):
             return 0
-        *folds, last = self.research.plan.spans[self.research.spec.labels[0]][config.sample]
+        *folds, last = self.resolved.plan.spans[self.resolved.spec.labels[0]][config.sample]
         span = last if refit else max(folds, key=lambda fold: fold.train_rows + fold.val_rows)
-        width = len(config.columns(self.research.plan.feature_names))
+        width = len(config.columns(self.resolved.plan.feature_names))
         train, test = 4 * width * span.train_rows, 4 * width * span.val_rows
         given = train + test + 32 * span.train_rows
         work = 30 * span.train_rows + 12 * len(config.checkpoints) * span.val_rows
@@ -151,7 +150,7 @@ class _Sizes:
         else:
             # Standardised copies. Windows are cut from them a batch at a time.
             work += test + train * bool(config.kind.neural or config.code)
-        if cluster := self.research.context.cluster:
+        if cluster := self.resolved.context.cluster:
             workers = cluster.cores * cluster.is_local
             busy = min(workers, 1 if refit else len(folds))
             return 3 * given + workers * WORKER_BYTES + busy * (2 * given + work)
@@ -162,18 +161,18 @@ class _Sizes:
         return (1 if takes_turns else min(cores(), len(folds))) * (given - on_disk + work)
 
     def _rows(self, sample: str) -> int:
-        return self.research.plan.spans[self.research.spec.labels[0]][sample][-1].train_rows
+        return self.resolved.plan.spans[self.resolved.spec.labels[0]][sample][-1].train_rows
 
     @cached_property
     def _cells(self) -> int:
-        return self.research.plan.n_symbols * self.research.plan.choices.frozen_from
+        return self.resolved.plan.n_symbols * self.resolved.plan.choices.frozen_from
 
     @cached_property
     def _validation_rows(self) -> int:
-        return max(each.rows for each in self.research.plan.eligibilities.values())
+        return max(each.rows for each in self.resolved.plan.eligibilities.values())
 
     @cached_property
     def _scored(self) -> int:
         """Each label's keys with their outcomes and ranks, for each set of rows that models cover."""
-        owed = sum(each.rows for each in self.research.plan.eligibilities.values())
-        return 48 * owed * len(self.research.spec.labels)
+        owed = sum(each.rows for each in self.resolved.plan.eligibilities.values())
+        return 48 * owed * len(self.resolved.spec.labels)

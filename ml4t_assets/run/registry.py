@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from ml4t_assets.engine.events import PopulationDeclared, Published, events_of
 from ml4t_assets.engine.history import current
 from ml4t_resources.errors import DamagedError
 from ml4t_resources.registry import Files, FileView, Registry, Table, Whole
@@ -133,11 +134,9 @@ def _rows(workspace: Workspace) -> Iterator[tuple[str, dict[str, Any]]]:
     """Of rows with one key the last counts, so the current ones come last."""
     journal = workspace.journal
     standing = list(current(journal).values())
-    replaced = {
-        entry["study"] + str(entry["ref"] + [entry["columns"]]): entry for entry in journal.entries("publish")
-    }
+    replaced = {_row_key(entry): entry for entry in events_of(journal, Published)}
     for entry in standing:
-        replaced.pop(entry["study"] + str(entry["ref"] + [entry["columns"]]), None)
+        replaced.pop(_row_key(entry), None)
     for is_current, entries in ((False, replaced.values()), (True, standing)):
         for entry in entries:
             try:
@@ -147,11 +146,14 @@ def _rows(workspace: Workspace) -> Iterator[tuple[str, dict[str, Any]]]:
             context = {**entry["columns"], "study": entry["study"], "current": is_current}
             yield from ((table, row | context) for table, rows in tables.items() for row in rows)
     populations = {(entry["study"], *entry["ref"]) for entry in standing}
-    latest = {entry["series"]: entry for entry in journal.entries("population")}
-    for entry in journal.entries("population"):
-        is_current = latest[entry["series"]] is entry and (
-            entry.get("named") or (entry["study"], "population", entry["hash"]) in populations
-        )
-        shared = {"name": entry["name"], "population_hash": entry["hash"], "supersedes": entry["supersedes"]}
-        shared |= {"study": entry["study"], "current": bool(is_current)}
-        yield from (("populations", shared | {"prediction_hash": member}) for member in entry["members"])
+    declared = events_of(journal, PopulationDeclared)
+    latest = {event["series"]: event for event in declared}
+    for event in declared:
+        stands = event.get("named") or (event["study"], "population", event["hash"]) in populations
+        shared = {"name": event["name"], "population_hash": event["hash"], "supersedes": event["supersedes"]}
+        state = {"study": event["study"], "current": latest[event["series"]] is event and stands}
+        yield from (("populations", shared | state | {"prediction_hash": each}) for each in event["members"])
+
+
+def _row_key(event: Published) -> str:
+    return str([event["study"], *event["ref"], event["columns"]])

@@ -7,19 +7,19 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from ml4t_assets.engine.artifact import Artifact, NotMadeError, RunContext
+from ml4t_assets.engine.artifact import Artifact, NotMadeError
 from ml4t_assets.engine.asset import PHASES, Asset, Phase
-from ml4t_assets.engine.history import new_plan, published
+from ml4t_assets.engine.context import RunContext
+from ml4t_assets.engine.events import PopulationDeclared, Published, RefitsPlanned, RunStarted
+from ml4t_assets.engine.history import last_published, new_plan, published
 from ml4t_assets.errors import Ml4tError
-from ml4t_assets.graph import nodes_of
 from ml4t_assets.parallel import cores
 from ml4t_assets.progress import Progress
 from ml4t_assets.run.memory import require_room
 from ml4t_assets.run.registry import registry_of
 from ml4t_assets.run.resolved import ResolvedStudy
-from ml4t_assets.stages.forecast.fits import fits_behind
-from ml4t_assets.stages.forecast.populations import Population, declare, declare_named
-from ml4t_assets.stages.forecast.prediction_sets import PredictionSet, TrainingRun
+from ml4t_assets.stages.forecast.fits import Fit, fits_behind, fits_needed_by
+from ml4t_assets.stages.forecast.populations import Population, named_version, new_versions
 from ml4t_assets.stages.forecast.trainer import train
 from ml4t_assets.study.definition import Definition
 from ml4t_resources.cluster import Cluster
@@ -35,14 +35,12 @@ def cluster_at(address: str | None, progress: Progress) -> AbstractContextManage
     return Cluster(address, cores(), progress.note) if address else nullcontext()
 
 
-def results_of(study: Definition, context: RunContext) -> ResolvedStudy:
-    """The study fitted to its data as they are now, after the findings have been reported."""
-    results = ResolvedStudy(
-        study, context, resolve_device=context.cluster.resolve if context.cluster else None
-    )
-    for finding in results.plan.findings:
+def resolve(study: Definition, context: RunContext) -> ResolvedStudy:
+    """The study on its data as they are now, after the findings have been reported."""
+    resolved = ResolvedStudy(study, context)
+    for finding in resolved.plan.findings:
         context.progress.note(finding.message)
-    return results
+    return resolved
 
 
 @dataclass(frozen=True)
@@ -50,10 +48,11 @@ class Outcome:
     """What became of one asset for one label. It has either `metadata` or an `error`.
 
     Attributes:
+        hash: empty if its inputs were not there to name it by.
         offenders: by the name of each of its checks.
     """
 
-    node: Asset
+    asset: Asset
     hash: str
     metadata: Mapping[str, Any] = field(default_factory=dict)
     offenders: Mapping[str, Sequence[str]] = field(default_factory=dict)
@@ -61,12 +60,12 @@ class Outcome:
 
 
 class Run:
-    """Dagster's assets call `materialize`, whoever launched them."""
+    """Dagster's assets call `materialize`, whoever launched them. Only that and `begun` write anything."""
 
-    def __init__(self, results: ResolvedStudy) -> None:
-        self.results, self.study, self.context = results, results.study, results.context
-        self.workspace = results.context.workspace
-        self.nodes = nodes_of(self.study)
+    def __init__(self, resolved: ResolvedStudy) -> None:
+        self.resolved, self.study, self.context = resolved, resolved.study, resolved.context
+        self.workspace = resolved.context.workspace
+        self.assets = list(resolved.assets.values())
         self.errors: list[Exception] = []
 
     @property
@@ -85,9 +84,9 @@ class Run:
 
         `keys` are the assets that the run is asked for, if not all. It is refused if they cannot fit in memory.
         """
-        self._declarations(population, supersedes)  # A refused run must leave no trace.
-        self.results.check_plugins()
-        require_room(self.results, keys)
+        self._populations(population, supersedes)  # A refused run must leave no trace.
+        self.resolved.check_plugins()
+        require_room(self.resolved, keys)
         self.workspace.create()
         name = self.study.name
         waiting = f"Waiting for another run of {name} to end."
@@ -97,7 +96,7 @@ class Run:
                 self.workspace.root / "locks" / f"study-{name}", lambda: self.context.progress.note(waiting)
             ),
         ):
-            self.results.store_data()
+            self.resolved.store_data()
             self._record_start(population, supersedes)
             yield self
             if not self.errors:
@@ -105,124 +104,152 @@ class Run:
 
     def keys_until(self, until: Phase) -> set[str]:
         """The assets that `--until` includes."""
-        return {node.key for node in self.nodes if PHASES.index(node.phase) <= PHASES.index(until)}
+        return {asset.key for asset in self.assets if PHASES.index(asset.phase) <= PHASES.index(until)}
+
+    def artifact(self, asset: Asset, label: str) -> Artifact:
+        return self.resolved.artifact(asset.key, label)
 
     def stale(self, until: Phase = "report") -> list[tuple[Asset, str]]:
         """The assets and labels that are not stored whole and published, and all that depend on them."""
-        standing, expected = published(self.workspace.journal, self.study.name), self._expected()
-        stale: list[tuple[Asset, str]] = []
-        stale_labels: dict[str, set[str]] = {}
-        for node, label in self._slots():
-            upstream = {each for key in node.deps for each in stale_labels.get(key, ())}
-            artifact = expected[node.slot(label)]
-            is_current = (
-                artifact and standing.get(node.slot(label)) == artifact.ref and artifact.find(expected=True)
-            )
-            if artifact and is_current and not (upstream & {"", label} if node.by_label else upstream):
-                self._export(artifact)
-            elif PHASES.index(node.phase) <= PHASES.index(until):
-                stale.append((node, label))
-                stale_labels.setdefault(node.key, set()).add(label)
-        return stale
+        last, included = last_published(self.workspace.journal, self.study.name), self.keys_until(until)
+        stale: dict[str, tuple[Asset, str]] = {}
+        for asset, label in self.slots():
+            is_behind = any(each.slot(own) in stale for each, own in self._inputs(asset, label))
+            is_redone = is_behind or self._is_forced(asset) or not self._is_current(asset, label, last)
+            if asset.key in included and is_redone:
+                stale[asset.slot(label)] = asset, label
+        return list(stale.values())
 
-    def materialize(self, nodes: Sequence[Asset], label: str, gpu: Gpu | None = None) -> list[Outcome]:
-        """Make and publish the nodes of one step. One that fails stops none of the others."""
-        artifacts = [node.artifact(self.results, label) for node in nodes]
-        sets = [
-            artifact for artifact in artifacts if isinstance(artifact, PredictionSet) and not artifact.find()
-        ]
-        trainings = list(dict.fromkeys(each.training for each in sets))
-        title = f"{label}: {nodes[0].step} fits" if label else "Holdout refit"
-        if trainings and not label:  # No plan could list it, since it follows from the selection.
-            self.workspace.journal.append(
-                [{"event": "refit", "study": self.study.name, "uses": _needs(trainings)}]
+    def materialize(self, assets: Sequence[Asset], label: str, gpu: Gpu | None = None) -> list[Outcome]:
+        """Make and publish the assets of one step. One that fails stops none of the others."""
+        last = last_published(self.workspace.journal, self.study.name)
+        outcomes = {
+            asset: Outcome(asset, "", error=missing)
+            for asset in assets
+            if (missing := self._missing_input(asset, label, last))
+        }
+        artifacts = {asset: self.artifact(asset, label) for asset in assets if asset not in outcomes}
+        fits = {asset: [] if each.find() else fits_needed_by(each) for asset, each in artifacts.items()}
+        failures = self._train([fit for each in fits.values() for fit in each], assets[0].step, label, gpu)
+        events: list[Entry] = []
+        for asset, artifact in artifacts.items():
+            error = next((failures[fit.hash] for fit in fits[asset] if fit.hash in failures), None)
+            outcomes[asset] = (
+                Outcome(asset, artifact.hash, error=error) if error else self._make(asset, label)
             )
-        failures = train(
-            self.context, title, (each for training in trainings for each in training.forecasts), gpu
+            if not outcomes[asset].error:
+                events += [*artifact.events(), self._publication(asset, label)]
+        self.workspace.journal.append(events)
+        return [outcomes[asset] for asset in assets]
+
+    def check(self, asset: Asset, label: str) -> dict[str, Sequence[str]]:
+        """The offenders against each of an asset's checks."""
+        return {check.name: check.offenders(self.artifact(asset, label)) for check in asset.checks}
+
+    def _train(self, fits: list[Fit], step: str, label: str, gpu: Gpu | None) -> Mapping[str, Ml4tError]:
+        if fits and not label:  # No plan could list them, since they follow from the selection.
+            refits = RefitsPlanned(event="refit", study=self.study.name, uses=_with_inputs(fits))
+            self.workspace.journal.append([refits])
+        return train(self.context, f"{label}: {step} fits" if label else "Holdout refits", fits, gpu)
+
+    def _make(self, asset: Asset, label: str) -> Outcome:
+        artifact = self.artifact(asset, label)
+        try:
+            artifact.make()
+            metadata = {**artifact.summary(), **self._export(artifact)}
+        except Ml4tError as error:
+            return Outcome(asset, artifact.hash, error=error)
+        offenders = self.check(asset, label)
+        failures = (
+            Ml4tError(f"{asset.key} fails its check '{name}' on {', '.join(found)}.")
+            for name, found in offenders.items()
+            if found
         )
-        made, entries = [], []
-        for node, artifact in zip(nodes, artifacts, strict=True):
-            fits = (
-                fits_behind(artifact.training.forecasts)
-                if failures and isinstance(artifact, PredictionSet)
-                else ()
-            )
-            error = next((failures[fit.hash] for fit in fits if fit.hash in failures), None)
-            made.append(Outcome(node, artifact.hash, error=error) if error else self._make(node, artifact))
-            if not made[-1].error:
-                entries += [*artifact.events(), self._publication(node.slot(label), artifact)]
-        self.workspace.journal.append(entries)
-        return made
+        return Outcome(asset, artifact.hash, metadata, offenders, next(failures, None))
 
-    def current(self, key: str) -> Artifact | None:
-        """The product of an asset that has no labels, if the study has it and it is published."""
-        node = next((node for node in self.nodes if node.key == key), None)
-        standing = published(self.workspace.journal, self.study.name)
-        return node.artifact(self.results, "") if node and key in standing else None
+    def slots(self) -> Iterator[tuple[Asset, str]]:
+        """Every asset with each of its labels, or with "" if it has none."""
+        labels = self.study.spec.labels
+        return ((asset, label) for asset in self.assets for label in (labels if asset.by_label else [""]))
+
+    def _inputs(self, asset: Asset, label: str) -> Iterator[tuple[Asset, str]]:
+        for upstream in map(self.resolved.assets.__getitem__, asset.deps):
+            labels = ([label] if asset.by_label else self.study.spec.labels) if upstream.by_label else [""]
+            yield from ((upstream, each) for each in labels)
+
+    def _expected(self, asset: Asset, label: str) -> Ref | None:
+        """The artifact that belongs in a slot, or None if even its name must wait for an earlier one."""
+        try:
+            return self.artifact(asset, label).ref
+        except NotMadeError:
+            return None
+
+    def _is_current(self, asset: Asset, label: str, last: Mapping[str, Published]) -> bool:
+        event = last.get(asset.slot(label))
+        if not event or event.get("version") != asset.version:
+            return False
+        if Ref(*event["ref"]) != self._expected(asset, label):
+            return False
+        return self.workspace.store.find(Ref(*event["ref"]), expected=True) is not None
+
+    def _is_forced(self, asset: Asset) -> bool:
+        return self.context.force and not asset.artifact.is_data
+
+    def _missing_input(self, asset: Asset, label: str, last: Mapping[str, Published]) -> NotMadeError | None:
+        for upstream, own in self._inputs(asset, label):
+            if not self._is_current(upstream, own, last):
+                which, it = (f" for the label {own}", "that label") if own else ("", "it")
+                state = "is out of date" if upstream.slot(own) in last else "has not been made"
+                return NotMadeError(
+                    f"{asset.key} needs {upstream.key}{which}, which {state}. Materialize {it} too, or run `ml4t run`."
+                )
+        return None
 
     def _record_start(self, population: str | None, supersedes: str | None) -> None:
-        results, journal, name = self.results, self.workspace.journal, self.study.name
-        expected = {slot: artifact.ref for slot, artifact in self._expected().items() if artifact}
-        planned = _needs(results.trainings())
-        with journal.transaction() as pending:
-            pending += [*self._declarations(population, supersedes), *new_plan(journal, name, planned)]
-            retires = [slot for slot, ref in published(journal, name).items() if expected.get(slot) != ref]
-            uses = [artifact.ref for artifact in (*results.sources.values(), results.planner)]
-            prices = results.sources["prices"].facts["table"]
-            pending.append(
-                {"event": "run", "study": name, "retires": retires, "uses": uses, "prices": prices}
-            )
-
-    def _make(self, node: Asset, artifact: Artifact) -> Outcome:
-        failure: Ml4tError | None = None
-        try:
-            metadata = {**artifact.make().facts.get("summary", {}), **self._export(artifact)}
-        except Ml4tError as error:
-            metadata, failure = {}, error
-        can_check = not failure or isinstance(artifact, Population)
-        offenders = {
-            check.name: check.offenders(self.results, artifact) for check in node.checks if can_check
-        }
-        for name, found in offenders.items():
-            if found and not failure:
-                failure = Ml4tError(f"{node.key} fails its check '{name}' on {', '.join(found)}.")
-        return Outcome(node, artifact.hash, metadata, offenders, failure)
-
-    def _slots(self) -> Iterator[tuple[Asset, str]]:
-        return (
-            (node, label)
-            for node in self.nodes
-            for label in (self.study.spec.labels if node.by_label else [""])
+        data, journal, name = self.resolved.data, self.workspace.journal, self.study.name
+        # Fresh fits may select another strategy than the stored one, so what follows it is not named yet.
+        named = [
+            each for each in self.slots() if not (self._is_forced(each[0]) and each[0].phase == "report")
+        ]
+        expected = {asset.slot(label): self._expected(asset, label) for asset, label in named}
+        planned = _with_inputs(
+            fits_behind(each for run in self.resolved.trainings() for each in run.forecasts)
         )
+        last = last_published(journal, name)
+        kept = [(asset, label) for asset, label in named if self._is_current(asset, label, last)]
+        with journal.transaction() as pending:
+            pending += [*self._populations(population, supersedes), *new_plan(journal, name, planned)]
+            standing, prices = published(journal, name), data.sources["prices"].facts["table"]
+            retires = [slot for slot, ref in standing.items() if expected.get(slot) != ref]
+            pending.append(
+                RunStarted(event="run", study=name, retires=retires, uses=data.refs, prices=prices)
+            )
+            # A run that was stopped has retired these, for an edit that has since been undone.
+            pending += [self._publication(*each) for each in kept if each[0].slot(each[1]) not in standing]
+        for asset, label in kept:
+            self._export(self.artifact(asset, label))
 
-    def _expected(self) -> dict[str, Artifact | None]:
-        """Each slot's product, or None where even its name must wait for an earlier one."""
-        expected: dict[str, Artifact | None] = {}
-        for node, label in self._slots():
-            if self.context.force and node.phase == "report":
-                expected[node.slot(label)] = (
-                    None  # Fresh fits may select another strategy than the stored one.
-                )
-                continue
-            try:
-                expected[node.slot(label)] = artifact = node.artifact(self.results, label)
-                artifact.hash  # noqa: B018  Naming it is what may have to wait.
-            except NotMadeError:
-                expected[node.slot(label)] = None
-        return expected
-
-    def _declarations(self, population: str | None, supersedes: str | None) -> list[Entry]:
-        journal, populations = self.workspace.journal, self.results.populations()
-        entries = declare(journal, populations)
-        if population:
+    def _populations(self, name: str | None, supersedes: str | None) -> list[PopulationDeclared]:
+        journal, populations = self.workspace.journal, self.resolved.populations()
+        events = new_versions(journal, self.study.name, populations)
+        if name:
             members = [member for each in populations for member in each.members]
-            entries += declare_named(journal, Population(self.context, population, members), supersedes)
-        return [{**entry, "study": self.study.name} for entry in entries]
+            events += named_version(
+                journal, self.study.name, Population(self.context, name, members), supersedes
+            )
+        return events
 
-    def _publication(self, slot: str, artifact: Artifact) -> Entry:
-        columns = {**artifact.columns(), "data_class": self.study.spec.data_class}
-        entry = {"event": "publish", "study": self.study.name, "slot": slot, "ref": artifact.ref}
-        return entry | {"columns": columns, "uses": artifact.uses()}
+    def _publication(self, asset: Asset, label: str) -> Published:
+        artifact = self.artifact(asset, label)
+        return Published(
+            event="publish",
+            study=self.study.name,
+            slot=asset.slot(label),
+            ref=artifact.ref,
+            columns={**artifact.columns(), "data_class": self.study.spec.data_class},
+            uses=artifact.uses(),
+            version=asset.version,
+        )
 
     def _export(self, artifact: Artifact) -> dict[str, Path]:
         copies = {}
@@ -233,7 +260,6 @@ class Run:
         return copies
 
 
-def _needs(trainings: Iterable[TrainingRun]) -> list[Ref]:
-    """The fits of these trainings, and what they are fitted on."""
-    fits = [fit for training in trainings for fit in fits_behind(training.forecasts)]
-    return sorted({artifact.ref for fit in fits for artifact in (fit, fit.panel, fit.panel.features)})
+def _with_inputs(fits: Iterable[Fit]) -> list[Ref]:
+    """These fits, and what they are fitted on."""
+    return sorted({each.ref for fit in fits for each in (fit, fit.panel, fit.panel.features)})

@@ -40,6 +40,10 @@ class Config:
         """Its settings, for the registry."""
         raise NotImplementedError
 
+    def identity(self) -> Any:
+        """All that the study file says of it, but its name."""
+        return [self.sample, self.describe()]
+
     def set_name(self, checkpoint: int | None) -> str:
         """The name of one of its prediction sets."""
         return self.name if checkpoint is None else f"{self.name}_{checkpoint:03}"
@@ -78,6 +82,9 @@ class Trained(Config):
             **self.settings.model_dump(mode="json"),
             **self.arguments,
         }
+
+    def identity(self) -> Any:
+        return [super().identity(), self.features, self.exclude, self.code and self.code.version]
 
     def columns(self, names: Sequence[str]) -> tuple[str, ...]:
         """Those of the study's features that it reads."""

@@ -9,8 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from ml4t_assets.errors import InputError, MissingDataError, suggest
-from ml4t_assets.features.catalog import FAMILIES, FamilyChoice, default_families, family_module
-from ml4t_assets.instruments.straddles import DATASET_MODULE
+from ml4t_assets.features.catalog import FAMILIES, READABLE, FamilyChoice, default_families, family_module
+from ml4t_assets.features.text.entry import NamedFormula
+from ml4t_assets.instruments.catalog import instrument_of
+from ml4t_assets.instruments.protocol import Instrument
 from ml4t_assets.market.calendar import Sample
 from ml4t_assets.study.configs import Config, Scores, Trained
 from ml4t_assets.study.files import DataFile, FeatureFile
@@ -22,7 +24,6 @@ from ml4t_assets.study.validation import validate
 from ml4t_assets.study.yaml_text import parse_yaml
 
 DEFAULT_DATA_FOLDER = "data"
-STRADDLE_FAMILY = {"family": "garch", "asymmetric": True, "burn_in": 252, "refit": 21}
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +41,8 @@ class Definition:
     families: tuple[FamilyChoice, ...] | None
     feature_files: tuple[FeatureFile, ...]
     expressions: tuple[UserCode, ...]
+    formulas: tuple[NamedFormula, ...]
+    instrument: Instrument
     preview: bool = False
 
     @property
@@ -70,6 +73,9 @@ class Definition:
         files = {
             "prices": self.spec.prices,
             "options": self.spec.options,
+            "corrections": self.spec.corrections,
+            "groups": self.spec.groups,
+            "benchmark": self.spec.benchmark,
             "members": self.spec.universe.members,
             "factors": self.spec.factors,
         }
@@ -82,7 +88,10 @@ class Definition:
     def feature_modules(self) -> list[str]:
         """The modules of the built-in families that it uses, or may be given by default, and of its instrument."""
         families = [family_module(choice) for choice in self.families or default_families(sys.maxsize)]
-        return [*families, DATASET_MODULE] if self.spec.options else families
+        # A formula or a plugin may read a built-in feature that the study does not list.
+        unlisted = READABLE if self.formulas or self.expressions else ()
+        families += [family_module(FamilyChoice(family=family)) for family in unlisted]
+        return [*families, *self.instrument.dataset_modules]
 
     def path(self, text: str) -> Path:
         """Where a path in the study points."""
@@ -115,10 +124,12 @@ def define(spec: StudySpec, folder: Path, origin: str) -> Definition:
     """Load a study's plugins and resolve its `models` and `features`."""
     plugins = load_all(_resolve(file, folder) for file in spec.plugins)
     offered = {name: code for name, code in plugins.items() if code.plugin.role.endswith("feature")}
-    families, files, listed = [], [], set()
+    families, files, formulas, listed = [], [], [], set()
     for position, entry in enumerate(spec.features or []):
         where = f"{origin}: features.{position}"
-        if isinstance(entry, dict) and "family" not in entry:
+        if isinstance(entry, dict) and ("formula" in entry or entry.keys() == {"name"}):
+            formulas.append(validate(NamedFormula, entry, where))
+        elif isinstance(entry, dict) and "family" not in entry:
             files.append(validate(FeatureFile, entry, where))
         elif isinstance(entry, str) and entry in offered:
             listed.add(entry)
@@ -131,8 +142,9 @@ def define(spec: StudySpec, folder: Path, origin: str) -> Definition:
             raise InputError(f"{where}: unknown feature family '{entry}'. {hint}")
         else:
             families.append(validate(FamilyChoice, entry, where))
-    if spec.options and spec.features is None:
-        families.append(FamilyChoice.model_validate(STRADDLE_FAMILY))
+    instrument = instrument_of(spec)
+    if spec.features is None:
+        families += map(FamilyChoice.model_validate, instrument.default_families)
     return Definition(
         spec=spec,
         folder=folder,
@@ -140,6 +152,8 @@ def define(spec: StudySpec, folder: Path, origin: str) -> Definition:
         families=None if spec.features is None and not families else tuple(families),
         feature_files=tuple(files),
         expressions=tuple(code for name, code in offered.items() if not listed or name in listed),
+        formulas=tuple(sorted(formulas, key=lambda each: each.name)),
+        instrument=instrument,
     )
 
 

@@ -9,6 +9,7 @@ from pydantic import BaseModel
 
 from ml4t_assets.backtest.settings import ALLOCATOR_WORDS, OVERLAY_GRIDS
 from ml4t_assets.features.catalog import FAMILIES, FamilyChoice
+from ml4t_assets.features.text.entry import NamedFormula
 from ml4t_assets.models.catalog import KINDS
 from ml4t_assets.study.files import FeatureFile
 from ml4t_assets.study.menu import EnsembleEntry, ModelOptions, ScoresEntry
@@ -87,7 +88,7 @@ def _feature_entries(shared: Schema) -> list[Schema]:
         )
         for family, own in FAMILIES.items()
     ]
-    return [_names(FAMILIES), _PLUGIN, *with_settings, _of(FeatureFile, shared)]
+    return [_names(FAMILIES), _PLUGIN, *with_settings, _of(FeatureFile, shared), _of(NamedFormula, shared)]
 
 
 def _of(settings: type[BaseModel], shared: Schema) -> Schema:

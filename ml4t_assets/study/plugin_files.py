@@ -5,7 +5,7 @@ import inspect
 import sys
 import traceback
 import types
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import redirect_stdout, suppress
 from dataclasses import dataclass
 from functools import cache
@@ -14,7 +14,7 @@ from importlib.util import cache_from_source
 from pathlib import Path
 
 from ml4t_assets.engine.code_version import PACKAGE, imported_names, release, syntax_digest
-from ml4t_assets.errors import InputError, MissingDataError
+from ml4t_assets.errors import InputError, MissingDataError, suggest
 from ml4t_assets.plugins import Plugin
 from ml4t_assets.study.plugin_scope import reached_from
 from ml4t_resources.digests import digest
@@ -39,6 +39,17 @@ def load_all(paths: Iterable[Path]) -> dict[str, UserCode]:
     return found
 
 
+def portfolio_plugin(name: str, plugins: Mapping[str, UserCode], built_in: Iterable[str]) -> UserCode:
+    """The `@portfolio` function that a rule names."""
+    offered = {key: code for key, code in plugins.items() if code.plugin.role == "portfolio"}
+    if name not in offered:
+        raise InputError(
+            f"Unknown portfolio rule '{name}'. {suggest(name, [*built_in, *offered])} "
+            "A rule of your own is a @portfolio function in a file under `plugins`."
+        )
+    return offered[name]
+
+
 def _home(code: UserCode) -> str | None:
     return getattr(inspect.getmodule(code.plugin.function), "__file__", None)
 
@@ -58,7 +69,7 @@ def load_plugins(path: Path) -> Iterator[UserCode]:
     if not declared:
         raise InputError(
             f"The plugin {path} declares nothing. Decorate a function with @feature, @date_feature, @estimator, "
-            f"@network or @sequence_network, from {PACKAGE}."
+            f"@network, @sequence_network or @portfolio, from {PACKAGE}."
         )
     for name, plugin in declared.items():
         yield UserCode(

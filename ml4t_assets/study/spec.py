@@ -16,12 +16,11 @@ from pydantic import (
 from ml4t_assets.backtest.settings import BacktestSettings, Execution
 from ml4t_assets.causal.settings import CausalSettings
 from ml4t_assets.folds import FoldSettings, HoldoutSettings
-from ml4t_assets.instruments.straddles.settings import TO_EXPIRY, straddle_label
-from ml4t_assets.labels.forward_return import horizon_of
+from ml4t_assets.instruments.catalog import instrument_of, with_defaults
 from ml4t_assets.market.calendar import Sample
 from ml4t_assets.market.universe import UniverseRules
 from ml4t_assets.settings import Settings
-from ml4t_assets.study.files import FileEntry, OptionEntry, PriceEntry
+from ml4t_assets.study.files import BenchmarkEntry, FileEntry, OptionEntry, PriceEntry
 
 MAX_LABELS = 12
 MAX_NAME = 80
@@ -32,12 +31,6 @@ DEFAULT_MODELS: list[Entry] = [
     {"name": "ranked_gbm_63", "preset": "slow_63", "target": "rank"},
     {"name": "blend", "ensemble": ["ranked_ridge", "ranked_gbm_31", "ranked_gbm_63"]},
 ]
-# In a straddle study the costs of shares are those of the hedge.
-STRADDLE_BACKTEST = {"rebalance": "week_end", "cost_bps": 0.5, "commission_per_share": 0.005, "capital": 1e5}
-_NOT_FOR_STRADDLES = (
-    *("long_short", "demeaned", "overlays", "borrow_bps", "financing_bps"),
-    *("impact", "whole_shares", "min_trade"),
-)
 
 
 def plain_name(name: str) -> str:
@@ -103,6 +96,13 @@ class StudySpec(Settings):
     options: OptionEntry | None = Field(
         None, description="Option chains on those prices. The study then sells straddles."
     )
+    corrections: FileEntry | None = Field(
+        None, description="What each doubtful jump in the prices was: real, bad_print, split or new_security."
+    )
+    groups: FileEntry | None = Field(None, description="Each symbol's sector and the like, fixed or dated.")
+    benchmark: BenchmarkEntry | None = Field(
+        None, description="An index's prices or weights. By default, the eligible names in equal weights."
+    )
     universe: Universe = Field(default_factory=Universe)
     labels: Names = Field(
         ["fwd_ret_5d"], min_length=1, max_length=MAX_LABELS, description="The first is primary."
@@ -110,7 +110,7 @@ class StudySpec(Settings):
     execution: Execution = Field(default_factory=Execution)
     sample: Sample = Field("daily", description="The bars on which to decide.")
     features: Entries | None = Field(
-        None, description="Built-in families, plugin features and {file: ...} entries."
+        None, description="Built-in families, plugin features, {file: ...} and {name: ..., formula: ...}."
     )
     folds: FoldSettings = Field(default_factory=FoldSettings)
     holdout: Holdout = Field(default_factory=HoldoutSettings)
@@ -123,7 +123,7 @@ class StudySpec(Settings):
     factors: FileEntry | None = Field(None, description="Factor returns by date, for attribution.")
     causal: CausalSettings | None = None
     live: Live = Field(default_factory=Live)
-    plugins: Names = Field([], description="Python files with your own features and models.")
+    plugins: Names = Field([], description="Python files with your own features, models and portfolio rules.")
     caveats: Names = Field([], description="What the report should say of the data.")
     data_class: Literal["REAL", "CONSTRUCTED"] = "REAL"
     device: Literal["auto", "cpu", "cuda"] = "auto"
@@ -138,35 +138,13 @@ class StudySpec(Settings):
 
     @model_validator(mode="before")
     @classmethod
-    def _default_to_straddles(cls, given: Any) -> Any:
-        if not isinstance(given, dict) or given.get("options") is None:
-            return given
-        backtest = given.get("backtest", {})
-        backtest = STRADDLE_BACKTEST | backtest if isinstance(backtest, dict) else backtest
-        return {"labels": [TO_EXPIRY], **given, "backtest": backtest}
+    def _take_the_instruments_defaults(cls, given: Any) -> Any:
+        return with_defaults(given)
 
     @model_validator(mode="after")
-    def _check_straddles(self) -> Self:
-        if self.options:
-            if self.execution.fill == "open":
-                raise ValueError("execution.fill: straddles are sold at the close. Set it to close.")
-            for name in _NOT_FOR_STRADDLES:
-                if getattr(self.backtest, name):
-                    raise ValueError(f"backtest.{name} does not apply to a study with `options`. Remove it.")
-        return self
-
-    @model_validator(mode="after")
-    def _check_labels(self) -> Self:
+    def _check_labels_and_instrument(self) -> Self:
+        instrument_of(self).check(self.labels, self.execution, self.backtest)
         for label in self.labels:
-            if straddle_label(label) is None:
-                others = f" Straddles also have {TO_EXPIRY} and fwd_ret_dh_<bars>d." * bool(self.options)
-                raise ValueError(
-                    f"labels: unknown label '{label}'. Write fwd_ret_<bars>d, as in fwd_ret_5d.{others}"
-                )
-            if horizon_of(label) is None and not self.options:
-                raise ValueError(
-                    f"labels: '{label}' is a straddle's return. Name the chains under `options`."
-                )
             if self.labels.count(label) > 1:
                 raise ValueError(f"labels: '{label}' is listed twice.")
         return self

@@ -11,7 +11,7 @@ import dagster as dg
 import ml4t_assets
 from ml4t_assets.defs.definitions import defs
 from ml4t_assets.defs.instance import open_instance
-from ml4t_assets.graph import nodes_of
+from ml4t_assets.run.assets import assets_of as nodes_of
 from ml4t_assets.study.shipped import shipped_studies
 from tests.studies import small_study
 

@@ -13,7 +13,7 @@ from distributed import Client, LocalCluster
 from benchmarks.forked import outcome
 from ml4t_assets.defs.assets import assets_of
 from ml4t_assets.defs.resources import default_resources
-from ml4t_assets.graph import nodes_of
+from ml4t_assets.run.assets import assets_of as nodes_of
 from ml4t_assets.stages.forecast import remote
 from ml4t_assets.stages.forecast.worker import fit_and_forecast
 from ml4t_resources import cluster as clusters

@@ -9,8 +9,8 @@ from typer.testing import CliRunner
 from ml4t_assets.cli import app
 from ml4t_assets.defs.assets import assets_of
 from ml4t_assets.defs.resources import default_resources
-from ml4t_assets.graph import nodes_of
 from ml4t_assets.models.preprocessing import streaming
+from ml4t_assets.run.assets import assets_of as nodes_of
 from ml4t_assets.run.memory import TooLargeError, fit_bytes, peak
 from ml4t_assets.stages.forecast.worker import fit_and_forecast
 from tests.markets import random_prices

@@ -18,7 +18,7 @@ def audit(
     """Look for look-ahead in a study's features, scores and models. Nothing is stored."""
     from ml4t_assets.audit.study import audit_study
 
-    result = audit_study(open_study(study, workspace, overrides).fitted())
+    result = audit_study(open_study(study, workspace, overrides).fitted().data)
     if as_json:
         print_json(result)
     else:

@@ -24,17 +24,20 @@ def plan(
     """Show what a run would fit and reuse, and why. Nothing is stored."""
     from ml4t_assets.run.memory import peak
     from ml4t_assets.run.plan import plan_rows
+    from ml4t_assets.run.run import Run
     from ml4t_resources.memory import usable_bytes
 
     results = open_study(study, workspace, overrides).fitted(preview=preview, cluster=cluster)
     rows, plan = plan_rows(results), results.plan
     to_run = sum(row["fits_to_run"] for row in rows)
+    stale = [asset.slot(label) for asset, label in Run(results).stale()]
     need, usable = peak(results), usable_bytes()
     if as_json:
         memory = {"peak_memory_bytes": need.bytes, "available_memory_bytes": usable}
         findings = [finding.message for finding in plan.findings]
         print_json(
             {"plan": rows, "fits_to_run": to_run, "features": plan.feature_names, "findings": findings}
+            | {"stale": stale}
             | memory
         )
         return

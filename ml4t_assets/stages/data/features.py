@@ -12,14 +12,33 @@ from safetensors.numpy import load_file, save_file
 
 from ml4t_assets.arrays import Floats
 from ml4t_assets.engine.artifact import Artifact
+from ml4t_assets.engine.asset import Asset
 from ml4t_assets.engine.code_version import code_version
+from ml4t_assets.engine.context import RunContext, once_per_run
 from ml4t_assets.market.calendar import Sample
 from ml4t_assets.panel.grid import Grid
+from ml4t_assets.stages.data.prices import Prices
 from ml4t_assets.stages.data.snapshot import Snapshot
+from ml4t_assets.study.definition import Definition
 from ml4t_resources.store import Contents
 
 VALUES = "values.f32"
 _GRID_ARRAYS = ("step_bars", "step", "symbol", "streak")
+
+
+def declare(study: Definition) -> Iterator[Asset]:
+    listed = [study.families, [[file.lag, file.max_age] for file in study.feature_files], study.formulas]
+    code = [code_version(*study.feature_modules()), [each.version for each in study.expressions]]
+    yield Asset(
+        "features",
+        "data",
+        "A row for each eligible name and bar, with every feature as known at that close.",
+        Features,
+        _validation_features,
+        inputs={"prices": "prices"},
+        also=[listed, code, study.spec.universe.rules(), study.instrument.dataset_identity()],
+        phase="predictions",
+    )
 
 
 @dataclass(eq=False)
@@ -33,8 +52,8 @@ class Features(Artifact):
     is_data: ClassVar[bool] = True
 
     snapshot: Snapshot
-    names: Sequence[str]
-    modules: Sequence[str]
+    names: tuple[str, ...]
+    modules: tuple[str, ...]
     sample: Sample = "daily"
     daily: "Features | None" = None
 
@@ -44,6 +63,10 @@ class Features(Artifact):
 
     def identity(self) -> Any:
         return [self.snapshot.identity(), self.names, self.sample, code_version(*self.modules)]
+
+    def on(self, snapshot: Snapshot, sample: Sample) -> "Features":
+        """The same features, on other data or other bars."""
+        return _features(self.context, snapshot, self.names, self.modules, sample)
 
     def build(self, folder: Path) -> Contents:
         grid = self.snapshot.dataset.grid(self.sample, self.snapshot.since)
@@ -99,3 +122,18 @@ class Features(Artifact):
         rows = np.searchsorted(daily.grid.cells(), grid.cells())
         for name in self.names:
             yield name, daily.values([name])[rows, 0]
+
+
+@once_per_run
+def _features(
+    context: RunContext, snapshot: Snapshot, names: tuple[str, ...], modules: tuple[str, ...], sample: Sample
+) -> Features:
+    daily = None if sample == "daily" else _features(context, snapshot, names, modules, "daily")
+    return Features(context, snapshot, names, modules, sample, daily)
+
+
+def _validation_features(context: RunContext, prices: Prices) -> Features:
+    plan = prices.plan
+    return _features(
+        context, prices.snapshot, tuple(plan.feature_names), tuple(plan.feature_modules), "daily"
+    )

@@ -1,6 +1,6 @@
 """A panel: the features with one label, and the rows of it that models are given."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -12,15 +12,42 @@ from safetensors.numpy import load_file, save_file
 
 from ml4t_assets.arrays import Floats, Ints
 from ml4t_assets.engine.artifact import Artifact
+from ml4t_assets.engine.asset import Asset, Check
+from ml4t_assets.engine.context import RunContext, once_per_run
 from ml4t_assets.folds import Fold
 from ml4t_assets.labels.label import Label
+from ml4t_assets.market.calendar import Sample
 from ml4t_assets.models.contract import Rows
 from ml4t_assets.panel.grid import Grid
 from ml4t_assets.panel.rows import eligibility_of, owed_rows
 from ml4t_assets.stages.data.features import Features
+from ml4t_assets.stages.data.prices import Prices
 from ml4t_assets.stages.data.snapshot import Snapshot
 from ml4t_assets.study.configs import Coverage
+from ml4t_assets.study.definition import Definition
 from ml4t_resources.store import Contents, Ref
+
+
+def panel_key(sample: Sample) -> str:
+    return "panel" if sample == "daily" else f"{sample}_panel"
+
+
+def declare(study: Definition) -> Iterator[Asset]:
+    for sample in study.samples:
+        bars = "every bar" if sample == "daily" else f"the {sample} bars"
+        yield Asset(
+            panel_key(sample),
+            "data",
+            f"The features on {bars}, with the label and the dates on which it starts and ends.",
+            Panel,
+            _validation_panel,
+            inputs={"prices": "prices", "features": "features"},
+            settings={"sample": sample},
+            also=study.spec.execution,
+            by_label=True,
+            phase="predictions",
+            checks=[Check("unique_keys", "No date and symbol appears twice.", Panel.repeated_keys)],
+        )
 
 
 @dataclass(eq=False)
@@ -57,6 +84,20 @@ class Panel(Artifact):
         if self.features.sample != "daily":
             summary["overlap_bars"] = self.grid.overlaps(self.horizon)
         return Contents({"summary": summary})
+
+    def on(self, snapshot: Snapshot) -> "Panel":
+        """The same features and label, on the data of another day."""
+        features = self.features.on(snapshot, self.features.sample)
+        return _panel(self.context, features, self.label_name, self.horizon)
+
+    def repeated_keys(self) -> list[str]:
+        """The first few rows that are out of order or there twice."""
+        grid = self.grid
+        rows = np.flatnonzero(np.diff(grid.cells()) <= 0)[:10] + 1
+        days = grid.dates[grid.bars(rows)]
+        return [
+            f"{grid.symbols[symbol]} on {day}" for symbol, day in zip(grid.symbol[rows], days, strict=True)
+        ]
 
     def uses(self) -> Sequence[Ref]:
         return [self.features.ref]
@@ -146,3 +187,13 @@ class Keys(Artifact):
         pl.DataFrame(columns, nan_to_null=True).write_parquet(folder / "keys.parquet")
         eligibility = eligibility_of(grid, self.folds, self.by_fold)
         return Contents({"eligibility": eligibility, "horizon_steps": self.panel.horizon_steps})
+
+
+keys_of = once_per_run(Keys)
+_panel = once_per_run(Panel)
+
+
+def _validation_panel(
+    context: RunContext, label: str, prices: Prices, features: Features, sample: Sample
+) -> Panel:
+    return _panel(context, features.on(prices.snapshot, sample), label, prices.plan.horizons[label])

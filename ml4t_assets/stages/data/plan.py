@@ -1,6 +1,5 @@
 """Fitting a study to its data: the holdout, the folds, the features and the keys that each model owes."""
 
-from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from datetime import date
@@ -17,10 +16,8 @@ from ml4t_assets.engine.artifact import Artifact, plain
 from ml4t_assets.engine.code_version import code_version
 from ml4t_assets.errors import InputError
 from ml4t_assets.features.catalog import default_families
-from ml4t_assets.features.expressions import expression_features
 from ml4t_assets.findings import Finding
 from ml4t_assets.folds import Fold, FoldSettings, fitted, holdout_bars, refit_fold, walk_forward
-from ml4t_assets.market.bars import Market
 from ml4t_assets.market.calendar import bars_per_year
 from ml4t_assets.market.scores import off_calendar
 from ml4t_assets.market.universe import longest_histories
@@ -34,13 +31,10 @@ from ml4t_assets.study.definition import Definition
 from ml4t_resources.store import Contents
 
 FEWEST_NAMES = 3
-_TRIAL_BARS = 30
-# A straddle study wants closes as traded, and tells of its splits itself.
-_NOT_OF_STRADDLES = ("split_like_jumps", "closes_only")
 
 
 class Cut(BaseModel):
-    """A view's last day, and the content hashes of its tables."""
+    """A snapshot's last day, and the content hashes of its tables."""
 
     model_config = ConfigDict(defer_build=True)
 
@@ -82,20 +76,18 @@ class StudyPlan(BaseModel):
 
 @dataclass(eq=False)
 class Planner(Artifact):
-    """The outline, kept so that a rerun need not open the data. Like a source, it stores nothing until `make`."""
+    """Works out the plan, and keeps it so that a rerun need not open the data. It stores nothing until `make`."""
 
     kind: ClassVar[str] = "survey"
     is_data: ClassVar[bool] = True
 
     study: Definition
     sources: Mapping[str, Source]
-    as_of: date | None = None
 
     def identity(self) -> Any:
         spec = self.study.spec
         return {
             "sources": {role: [source, source.facts["table"]] for role, source in self.sources.items()},
-            "as_of": self.as_of,
             "spec": spec.model_dump(
                 mode="json", exclude={"name", "models", "caveats", "live", "device", "seed"}
             ),
@@ -117,10 +109,12 @@ class Planner(Artifact):
         return {Coverage(self.study.spec.sample), *(config.coverage for config in self.study.configs)}
 
     def _draw(self) -> StudyPlan:
-        spec = self.study.spec
+        spec, instrument = self.study.spec, self.study.instrument
         symbols, dates, holdout = self._split()
         stop = holdout.start
-        families = tuple(default_families(stop)) if self.study.families is None else self.study.families
+        families = self.study.families
+        if families is None:
+            families = tuple(default_families(stop, bars_per_year(dates[:stop])))
         choices = FittedChoices(symbols, families, spec.execution.fill, stop)
         snapshot = Snapshot(self.study, self.sources, choices, dates[stop - 1].item())
         dataset = snapshot.dataset
@@ -159,9 +153,8 @@ class Planner(Artifact):
             spans=spans,
             eligibilities={str(coverage): each for coverage, each in owed.items()},
             top_k=self._top_k(grids[spec.sample], folds, owed),
-            # Bad quotes and splits are counted in the holdout too.
             findings=[
-                *self._findings(later.dataset if spec.options and holdout else dataset),
+                *self._findings(later.dataset if instrument.findings_cover_holdout and holdout else dataset),
                 *self._score_findings(dates, owed),
             ],
         )
@@ -175,9 +168,7 @@ class Planner(Artifact):
                 f"universe.symbols: the prices have no {', '.join(sorted(absent)[:10])}. Remove them."
             )
         symbols = universe.symbols or None
-        prices = cut(prices, self.as_of or date.max, symbols)
-        if prices.is_empty():
-            raise InputError(f"There are no prices on or before {self.as_of}. Give a later date.")
+        prices = cut(prices, date.max, symbols)
         dates = prices["timestamp"].unique().sort().to_numpy()
         if universe.max_symbols:
             before = cut(prices, dates[holdout_bars(dates, settings).start - 1].item())
@@ -213,9 +204,7 @@ class Planner(Artifact):
         most = owed[narrowest].most_names
         if backtest.top_k is None:
             names = np.unique(grid.step[grid.span(folds[0].first, folds[-1].last)], return_counts=True)[1]
-            usual = int(
-                min(int(np.median(names)), most) * (min(2 * spec.options.liquid, 1) if spec.options else 1)
-            )
+            usual = int(min(int(np.median(names)), most) * self.study.instrument.tradable_share())
             return sorted({max(1, min(usual // 10, 50)), max(1, min(usual // 5, 100))})
         if backtest.long_short and max(backtest.top_k, default=0) > most // 2:
             which = f"'{narrowest.scores[0]}' ever scores" if narrowest.scores else "are ever eligible"
@@ -242,10 +231,8 @@ class Planner(Artifact):
         spec, market = self.study.spec, dataset.market
         if spec.backtest.impact and market.volume is None:
             raise InputError("backtest.impact needs a volume column, and the prices have none. Set it to 0.")
-        findings = [finding for source in self.sources.values() for finding in source.findings]
-        if spec.options:
-            findings = [finding for finding in findings if finding.kind not in _NOT_OF_STRADDLES]
-            findings.append(Finding("straddle_terms", 1, spec.options.describe()))
+        found = [finding for source in self.sources.values() for finding in source.findings]
+        findings = self.study.instrument.findings(found)
         findings += dataset.findings()
         if spec.execution.fill == "open" and market.open is None:
             findings.append(Finding("no_opens", 1, "The prices have no opens, so orders fill at the close."))
@@ -269,19 +256,13 @@ def _check_dataset(dataset: Dataset) -> None:
             f"A study ranks names against each other, so it needs {FEWEST_NAMES} or more on a date. The prices "
             f"have {len(market.symbols)}, of which at most {most} are eligible. Add names, or relax `universe`."
         )
-    if twice := [name for name, count in Counter(dataset.feature_names()).items() if count > 1]:
-        raise InputError(f"Two features are called '{twice[0]}'. Rename the column or the plugin function.")
     for file in dataset.files:
         if not file.market_wide and not file.table["symbol"].is_in(market.symbols).any():
             raise InputError(
                 f"The file of the feature '{file.names[0]}' has no row before the holdout for any symbol of the "
                 f"prices, such as {market.symbols[0]}. Check its dates and how it spells symbols."
             )
-    start = {
-        name: matrix[:_TRIAL_BARS] for name, matrix in vars(market).items() if isinstance(matrix, np.ndarray)
-    }
-    for _ in expression_features(dataset.expressions, Market(symbols=market.symbols, **start)):
-        pass  # A faulty plugin stops the study here, before anything is written.
+    dataset.feature_set.check()  # A faulty formula or plugin stops the study before anything is written.
 
 
 def _eligibility(snapshot: Snapshot, grid: Grid, folds: list[Fold], coverage: Coverage) -> Eligibility:

@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
 from functools import cached_property
-from importlib import import_module
 from typing import Any
 
 import polars as pl
@@ -12,17 +11,17 @@ import polars as pl
 from ml4t_assets.features.catalog import FamilyChoice
 from ml4t_assets.features.expressions import Expression
 from ml4t_assets.features.files import FeatureTable
-from ml4t_assets.instruments.straddles import DATASET_MODULE
 from ml4t_assets.market.bars import Market
+from ml4t_assets.market.benchmark import Benchmark
+from ml4t_assets.market.groups import Groups
 from ml4t_assets.panel.dataset import Dataset
 from ml4t_assets.stages.data.sources import Source, content_hash
 from ml4t_assets.study.definition import Definition
-from ml4t_resources.digests import digest
 
 
 @dataclass(frozen=True)
 class FittedChoices:
-    """The choices that were fitted to the data before the holdout, and that every later view keeps.
+    """The choices that were fitted to the data before the holdout, and that every later snapshot keeps.
 
     Attributes:
         symbols: the names to keep, or None for all.
@@ -53,7 +52,8 @@ class Snapshot:
 
     def table(self, role: str) -> pl.DataFrame:
         """One of the study's tables, with every trace of later days removed."""
-        return cut(self.sources[role].table(), self.until, self.choices.symbols, prune=role == "prices")
+        symbols = None if role == "benchmark" else self.choices.symbols
+        return cut(self.sources[role].table(), self.until, symbols, prune=role == "prices")
 
     @cached_property
     def hashes(self) -> Mapping[str, str]:
@@ -62,11 +62,13 @@ class Snapshot:
 
     def identity(self) -> dict[str, Any]:
         """Whatever decides the panel's rows and features."""
-        prices, options = self.hashes["prices"], self.study.spec.options
         return {
-            "prices": digest([prices, self.hashes["options"]]) if options else prices,
+            "prices": [self.hashes.get(role) for role in ("prices", "corrections", "options")],
             "members": self.hashes.get("members"),
-            "universe": [self.study.spec.universe.rules(), options and options.rules()],
+            "universe": [self.study.spec.universe.rules(), self.study.instrument.dataset_identity()],
+            "groups": self.hashes.get("groups"),
+            "benchmark": self.hashes.get("benchmark"),
+            "formulas": self.study.formulas,
             "families": self.choices.families,
             "files": [
                 [self.hashes[f"features:{number}"], file.lag, file.max_age]
@@ -79,19 +81,12 @@ class Snapshot:
 
     @cached_property
     def dataset(self) -> Dataset:
-        prices, options = self.table("prices"), self.study.spec.options
-        shares = self._shares(prices)
-        if options is None:
-            return shares
-        straddles: Dataset = import_module(DATASET_MODULE).straddles_on(
-            shares, self.table("options"), options.rules(), adjusted="adj_close" in prices.columns
-        )
-        return straddles
+        return self.study.instrument.dataset(self._shares(), self.table)
 
-    def _shares(self, prices: pl.DataFrame) -> Dataset:
-        study = self.study
+    def _shares(self) -> Dataset:
+        study, market = self.study, Market.from_prices(self.table("prices"))
         return Dataset(
-            market=Market.from_prices(prices),
+            market=market,
             universe=study.spec.universe.rules(),
             members=self.table("members") if "members" in self.sources else None,
             lag=study.spec.execution.lag,
@@ -110,6 +105,15 @@ class Snapshot:
                 for code in study.expressions
             ],
             frozen_from=self.choices.frozen_from,
+            groups=Groups.on(self.table("groups"), market) if "groups" in self.sources else None,
+            benchmark=self._benchmark(market) if "benchmark" in self.sources else None,
+            formulas=study.formulas,
+        )
+
+    def _benchmark(self, market: Market) -> Benchmark:
+        is_weights = self.sources["benchmark"].holds == "weights"
+        return (Benchmark.from_weights if is_weights else Benchmark.from_prices)(
+            self.table("benchmark"), market
         )
 
     def release(self) -> None:

@@ -1,10 +1,10 @@
 """Forecasts that come from training a model, and from running a stored one on later rows."""
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 from safetensors.numpy import load_file, save_file
@@ -23,7 +23,8 @@ from ml4t_assets.stages.forecast.forecasts import Forecasts
 from ml4t_assets.stages.forecast.worker import Fitted, FoldData
 from ml4t_assets.study.configs import Trained
 from ml4t_resources.digests import digest
-from ml4t_resources.store import Contents, StoredArtifact
+from ml4t_resources.gpu import Gpu
+from ml4t_resources.store import Contents
 
 STATE = "state.safetensors"
 # A stored model's forecasts may differ from the trained one's by this share of their size: float32 rounding.
@@ -38,14 +39,13 @@ def model_code(config: Trained) -> str:
 
 @dataclass(eq=False)
 class Fit(Forecasts):
-    """A model trained on one fold. The training module runs it, and hands the result to `finish`."""
+    """A model trained on one fold. The trainer runs many at once, and hands each result to `save`."""
 
     config: Trained
     features: tuple[str, ...]
     embargo: int
     seed: int
     device: str
-    _fitted: Fitted | None = field(default=None, init=False)
 
     def identity(self) -> Any:
         fold, kind = self.fold, self.config.kind
@@ -113,30 +113,25 @@ class Fit(Forecasts):
         checkpoints = tuple(checkpoint for checkpoint in self.checkpoints if checkpoint)
         return Runtime(self.seed, checkpoints, self.device, threads, progress)
 
-    def obtain(self) -> StoredArtifact:
-        return self.read()
-
-    def finish(self, fitted: Fitted) -> None:
-        """Store the result."""
-        self._fitted = fitted
-        try:
-            self.write()
-        finally:
-            self._fitted = None
-
     def build(self, folder: Path) -> Contents:
-        assert self._fitted, "a fit is stored through `finish`"
-        save_file(
-            {name: np.array(array, order="C") for name, array in self._fitted.state.items()}, folder / STATE
-        )
-        return self.store(folder, self._fitted.forecasts, self._fitted.facts)
+        with Gpu().hold(self.device):
+            fitted = worker.fit_and_forecast(self.model(), self.data(), self.runtime(cores()))
+        return self._write(fitted, folder)
+
+    def save(self, fitted: Fitted) -> None:
+        """Store the result of training it elsewhere."""
+        self.write(partial(self._write, fitted))
+
+    def _write(self, fitted: Fitted, folder: Path) -> Contents:
+        save_file({name: np.array(array, order="C") for name, array in fitted.state.items()}, folder / STATE)
+        return self.store(folder, fitted.forecasts, fitted.facts)
 
 
 @dataclass(eq=False)
 class Replay(Forecasts):
-    """A stored model's forecasts on a later view of the data.
+    """A stored model's forecasts on a later snapshot of the data.
 
-    First the model must reproduce, from that later view, what it forecast when it was trained. That fails
+    First the model must reproduce, from that later snapshot, what it forecast when it was trained. That fails
     if its state was not stored whole, or if a feature's past changed when later days were added.
     """
 
@@ -190,3 +185,16 @@ def fits_behind(forecasts: Iterable[Forecasts]) -> Iterator[Fit]:
         if isinstance(each, Fit):
             yield each
         yield from fits_behind(each.inputs)
+
+
+@runtime_checkable
+class MadeOfForecasts(Protocol):
+    """An artifact whose fits a run trains together before it builds it."""
+
+    @property
+    def forecasts(self) -> Sequence[Forecasts]: ...
+
+
+def fits_needed_by(artifact: object) -> list[Fit]:
+    """The fits that must be stored before this artifact can be built."""
+    return list(fits_behind(artifact.forecasts)) if isinstance(artifact, MadeOfForecasts) else []

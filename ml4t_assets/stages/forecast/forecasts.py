@@ -14,7 +14,7 @@ from ml4t_assets.engine.artifact import Artifact
 from ml4t_assets.folds import Fold
 from ml4t_assets.stages.data.panels import Panel
 from ml4t_assets.study.configs import Config
-from ml4t_resources.store import Contents, StoredArtifact
+from ml4t_resources.store import Contents
 
 FORECASTS = "forecasts.parquet"
 
@@ -47,13 +47,9 @@ class Forecasts(Artifact):
         """The forecasts that it is made from."""
         return ()
 
-    def obtain(self) -> StoredArtifact:
-        """Its artifact. Whatever takes no training is made on the spot."""
-        return self.make()
-
     def values(self) -> Floats:
         """Shape (checkpoints, rows)."""
-        return read_forecasts(self.obtain().folder).reshape(len(self.checkpoints), -1)
+        return read_forecasts(self.make().folder).reshape(len(self.checkpoints), -1)
 
     def store(self, folder: Path, values: Floats, facts: Mapping[str, Any]) -> Contents:
         slots = np.repeat(np.arange(len(values), dtype=np.int16), values.shape[1])

@@ -1,7 +1,7 @@
 """Prediction sets: one checkpoint's forecasts over all the folds of a split, with their metrics."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -12,16 +12,23 @@ from safetensors.numpy import load_file, save_file
 
 from ml4t_assets.arrays import Floats, Ints
 from ml4t_assets.engine.artifact import Artifact, plain
+from ml4t_assets.engine.asset import Asset, Check
 from ml4t_assets.engine.code_version import code_version
+from ml4t_assets.engine.context import RunContext, once_per_run, resolve_device
 from ml4t_assets.errors import FitError
 from ml4t_assets.evaluation.errors import r_squared
 from ml4t_assets.evaluation.ic import RankedLabel
 from ml4t_assets.evaluation.summary import summarise_ic
+from ml4t_assets.folds import Fold
+from ml4t_assets.panel.rows import Eligibility
 from ml4t_assets.stages.data.features import Features
-from ml4t_assets.stages.data.panels import Keys, Panel
-from ml4t_assets.stages.forecast.fits import fits_behind, model_code
+from ml4t_assets.stages.data.folds import Folds
+from ml4t_assets.stages.data.panels import Keys, Panel, panel_key
+from ml4t_assets.stages.forecast.derived import Blend, Lookup
+from ml4t_assets.stages.forecast.fits import Fit, fits_behind, model_code
 from ml4t_assets.stages.forecast.forecasts import Forecasts
-from ml4t_assets.study.configs import Config
+from ml4t_assets.study.configs import Config, Ensemble, Trained
+from ml4t_assets.study.definition import Definition
 from ml4t_resources.digests import digest
 from ml4t_resources.store import Contents
 
@@ -37,23 +44,55 @@ _SUMMARY = (
 )
 
 
+def set_keys(config: Config) -> list[str]:
+    """The asset key of each of a configuration's checkpoints."""
+    return [f"{config.family}/{config.set_name(checkpoint)}" for checkpoint in config.checkpoints]
+
+
+def declare(study: Definition) -> Iterator[Asset]:
+    rule = "There is one finite forecast for each key that the plan declared, and no other."
+    for config in study.configs:
+        kind = config.kind if isinstance(config, Trained) else None
+        neural, seeded = bool(kind and kind.neural), bool(kind and kind.seeded)
+        members = config.members if isinstance(config, Ensemble) else ()
+        words = ", ".join(f"{name}={value}" for name, value in config.describe().items() if name != "members")
+        inputs = {"panel": panel_key(config.sample), "folds": "folds"}
+        settings = {
+            "seed": study.spec.seed if seeded else 0,
+            "device": study.spec.device if neural else "cpu",
+        }
+        for slot, (key, checkpoint) in enumerate(zip(set_keys(config), config.checkpoints, strict=True)):
+            at = f" at checkpoint {checkpoint}" if checkpoint else ""
+            yield Asset(
+                key,
+                config.family,
+                f"Out-of-sample forecasts of {config.name}{at}, on every fold. Settings: `{words}`.",
+                PredictionSet,
+                _validation_set,
+                inputs={**inputs, "members": [key for member in members for key in set_keys(member)]},
+                settings={"config": config, "slot": slot, **settings},
+                also=_code_of(config),
+                by_label=True,
+                phase="predictions",
+                step=study.group_name(config.family, config.sample) + "_networks" * neural,
+                neural=neural,
+                checks=[Check("coverage", rule, PredictionSet.coverage_faults)],
+            )
+
+
 @dataclass(eq=False)
 class TrainingRun:
     """One configuration on one label over the folds of a split.
 
     Attributes:
-        in_label_units: its forecasts are returns, so that R² means something.
-        eligibility: the digest of the keys that the plan declared, if it declared any.
+        eligibility: the keys that the plan declared, if it declared any.
     """
 
     config: Config
     split: str
     keys: Keys
     forecasts: Sequence[Forecasts]
-    code_version: str
-    device: str
-    in_label_units: bool
-    eligibility: str | None = None
+    eligibility: Eligibility | None = None
     sets: list["PredictionSet"] = field(init=False)
 
     def __post_init__(self) -> None:
@@ -67,6 +106,16 @@ class TrainingRun:
     def label(self) -> str:
         return self.keys.panel.label_name
 
+    @property
+    def in_label_units(self) -> bool:
+        """Whether its forecasts are returns, so that R² means something."""
+        return isinstance(self.config, Trained) and not getattr(self.config.settings, "classes", None)
+
+    @property
+    def device(self) -> str:
+        """Where its own model runs."""
+        return next((fit.device for fit in fits_behind(self.forecasts) if fit.config is self.config), "cpu")
+
     @cached_property
     def causes(self) -> dict[str, str]:
         """A digest of each thing that can make it stale, by the words that a plan uses for it."""
@@ -75,10 +124,13 @@ class TrainingRun:
         causes = {
             "prices": snapshot["prices"],
             "universe": [snapshot["members"], snapshot["universe"]],
+            "groups": snapshot["groups"],
+            "benchmark": snapshot["benchmark"],
             "features": [
                 snapshot["families"],
                 snapshot["files"],
                 snapshot["expressions"],
+                snapshot["formulas"],
                 [fit.features for fit in fits[:1]],
             ],
             "feature code": [Features.code(), code_version(*panel.features.modules)],
@@ -117,8 +169,27 @@ class PredictionSet(Artifact):
     def slot(self) -> int:
         return self.training.forecasts[0].checkpoints.index(self.checkpoint)
 
+    @property
+    def forecasts(self) -> Sequence[Forecasts]:
+        return self.training.forecasts
+
     def values(self) -> Floats:
         return self.training.values()[self.slot]
+
+    def summary(self) -> Mapping[str, Any]:
+        return {"model": self.title, "label": self.training.label, **super().summary()}
+
+    def coverage_faults(self) -> list[str]:
+        """How its stored forecasts differ from the keys that it owes."""
+        stored, owed = self.training.keys.read().facts["eligibility"], self.training.eligibility
+        self.read()
+        scores = self.values()
+        faults = {
+            "keys other than the plan's": owed is not None and stored["digest"] != owed.digest,
+            f"{len(scores):,} forecasts for {stored['rows']:,} keys": len(scores) != stored["rows"],
+            "forecasts that are not finite": not np.isfinite(scores).all(),
+        }
+        return [fault for fault, found in faults.items() if found]
 
     @property
     def metrics(self) -> Mapping[str, Any]:
@@ -143,7 +214,8 @@ class PredictionSet(Artifact):
         training, keys = self.training, self.training.keys
         eligibility = keys.make().facts["eligibility"]
         scores = self.values()
-        if training.eligibility not in (None, eligibility["digest"]) or len(scores) != eligibility["rows"]:
+        declared = training.eligibility.digest if training.eligibility else eligibility["digest"]
+        if declared != eligibility["digest"] or len(scores) != eligibility["rows"]:
             raise FitError(
                 f"'{self.title}' on {training.label} does not have the keys that its plan declared."
             )
@@ -164,7 +236,7 @@ class PredictionSet(Artifact):
             ),
             **self._errors(scores),
         }
-        run = {"device": training.device, "code_version": training.code_version}
+        run = {"device": training.device, "code_version": _code_of(training.config)}
         spec = json.dumps(plain(training.config.describe()))
         rows = {
             "prediction_sets": [row],
@@ -175,7 +247,7 @@ class PredictionSet(Artifact):
         return Contents(facts, [keys.ref, *(each.ref for each in training.forecasts)])
 
     def _errors(self, scores: Floats) -> dict[str, Any]:
-        keys, facts = self.training.keys, [each.obtain().facts for each in self.training.forecasts]
+        keys, facts = self.training.keys, [each.make().facts for each in self.training.forecasts]
         errors = {}
         if self.training.in_label_units:
             sizes = [len(rows) for rows in keys.by_fold]
@@ -202,6 +274,42 @@ class PredictionSet(Artifact):
             }
             for position, each in enumerate(self.training.forecasts)
         ]
+
+
+def _code_of(config: Config) -> str:
+    return model_code(config) if isinstance(config, Trained) else Blend.code()
+
+
+def _validation_set(
+    context: RunContext, label: str, members: Sequence[PredictionSet], slot: int, **given: Any
+) -> PredictionSet:
+    runs = tuple(dict.fromkeys(member.training for member in members))
+    return _validation_run(context, members=runs, **given).sets[slot]
+
+
+@once_per_run
+def _validation_run(
+    context: RunContext,
+    *,
+    config: Config,
+    panel: Panel,
+    folds: Folds,
+    members: tuple[TrainingRun, ...],
+    seed: int,
+    device: str,
+) -> TrainingRun:
+    def on_fold(position: int, fold: Fold) -> Forecasts:
+        shared = (panel, fold, config.checkpoints)
+        if isinstance(config, Trained):
+            columns, resolved = config.columns(panel.features.names), resolve_device(context, device)
+            return Fit(context, config, *shared, columns, folds.embargo, seed, resolved)
+        if isinstance(config, Ensemble):
+            return Blend(context, config, *shared, [member.forecasts[position] for member in members])
+        return Lookup(context, config, *shared)
+
+    forecasts = [on_fold(position, fold) for position, fold in enumerate(folds.folds)]
+    keys, owed = folds.keys(panel, config.coverage), folds.owed[str(config.coverage)]
+    return TrainingRun(config, "validation", keys, forecasts, owed)
 
 
 # A configuration's checkpoints, and a label's configurations, are worked through one after another.

@@ -8,7 +8,7 @@ from threading import Event
 
 from threadpoolctl import threadpool_limits
 
-from ml4t_assets.engine.artifact import RunContext
+from ml4t_assets.engine.context import RunContext
 from ml4t_assets.errors import FitError
 from ml4t_assets.parallel import cores, map_threads
 from ml4t_assets.progress import Advance, by_share
@@ -86,7 +86,7 @@ class _Trainer:
                     for each in sent:
                         each.jobs[:] = [other for other in each.jobs if fits[other].config is not fit.config]
                 else:
-                    fit.finish(result)
+                    fit.save(result)
                 self.advance(1, _title(fit))
 
     def _claim(self, batch: Sequence[Fit]) -> AbstractContextManager[None]:
@@ -113,7 +113,7 @@ class _Trainer:
         except Exception as error:
             self._fail(fit, remote.cause_of(error))
         else:
-            fit.finish(fitted)
+            fit.save(fitted)
         report(1, "")
 
     def _fail(self, fit: Fit, cause: str) -> None:

@@ -10,19 +10,36 @@ from typing import Any, ClassVar
 import numpy as np
 
 from ml4t_assets.engine.artifact import Artifact
+from ml4t_assets.engine.asset import Asset
 from ml4t_assets.engine.code_version import code_version
 from ml4t_assets.errors import FitError
 from ml4t_assets.evaluation.importance import stability
-from ml4t_assets.run.research import Research
 from ml4t_assets.stages.forecast import comparison
 from ml4t_assets.stages.forecast.fits import Fit
+from ml4t_assets.stages.forecast.populations import Population, by_ic, population_key
 from ml4t_assets.stages.forecast.prediction_sets import PredictionSet, TrainingRun
 from ml4t_assets.study.configs import Trained
+from ml4t_assets.study.definition import Definition
 from ml4t_resources.store import Contents
 
 # In a longer menu, only the best configuration of each kind of model is compared in pairs.
 MOST_LEADERS = 16
 SHOWN_FEATURES = 15
+SHOWN_SETS = 50
+
+
+def declare(study: Definition) -> Iterator[Asset]:
+    yield Asset(
+        "model_analysis",
+        "results",
+        "The populations, audited by eligibility group and compared in pairs.",
+        Analysis,
+        inputs={"populations": [population_key(study, *group) for group in study.groups()]},
+        settings={
+            "menu": [(each.name, study.group_name(each.family, each.sample)) for each in study.configs]
+        },
+        by_label=True,
+    )
 
 
 @dataclass(eq=False)
@@ -34,8 +51,10 @@ class Analysis(Artifact):
 
     kind: ClassVar[str] = "analysis"
 
-    research: Research
     label: str
+    populations: Sequence[Population]
+    # Each configuration's name and family, in the study's order.
+    menu: Sequence[tuple[str, str]]
 
     @classmethod
     def code(cls) -> str:
@@ -52,8 +71,8 @@ class Analysis(Artifact):
         ]
 
     def build(self, folder: Path) -> Contents:
-        for group in self.research.study.groups():
-            self.research.population(self.label, *group).read()
+        for population in self.populations:
+            population.read()
         groups, leaders = self._audit(), self._leaders()
         numbers = {group["eligibility"]: number for number, group in enumerate(groups, 1)}
         sets = [
@@ -90,22 +109,30 @@ class Analysis(Artifact):
             facts | {"summary": {"prediction_sets": len(sets), "eligibility_groups": len(groups)}}
         )
 
+    def summary(self) -> Mapping[str, Any]:
+        ranking = by_ic(each for training in self._trainings for each in training.sets)
+        return {**super().summary(), "highest_ic_model": ranking[0]["model"], "ranking": ranking[:SHOWN_SETS]}
+
     @cached_property
     def _trainings(self) -> list[TrainingRun]:
-        return [self.research.training(self.label, config) for config in self.research.study.configs]
+        runs = {
+            each.training.config.name: each.training for group in self.populations for each in group.members
+        }
+        return [runs[name] for name, _ in self.menu]
 
     @cached_property
     def _comparer(self) -> comparison.Comparer:
         return comparison.Comparer(self.context.workspace.store)
 
     def _family(self, training: TrainingRun) -> str:
-        return self.research.study.group_name(training.config.family, training.config.sample)
+        return dict(self.menu)[training.config.name]
 
     def _audit(self) -> list[dict[str, Any]]:
         """The eligibility groups. Every set must hold exactly the keys that the plan declared for it."""
         groups: dict[str, dict[str, Any]] = {}
         for training in self._trainings:
-            owed, coverage = self.research.eligibility(training.config), training.config.coverage
+            owed, coverage = training.eligibility, training.config.coverage
+            assert owed
             group = {**vars(owed), "eligibility": owed.digest, "coverages": [], "sets": 0, "full_coverage": 0}
             group = groups.setdefault(owed.digest, group)
             if coverage._asdict() not in group["coverages"]:

@@ -1,6 +1,7 @@
 """How much of the selected strategy's result is luck, and the verdict on it."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -10,7 +11,8 @@ import numpy as np
 
 from ml4t_assets.arrays import Dates, Floats
 from ml4t_assets.backtest.performance import sharpe
-from ml4t_assets.engine.artifact import Artifact
+from ml4t_assets.engine.artifact import Artifact, Skipped
+from ml4t_assets.engine.asset import Asset
 from ml4t_assets.errors import InputError
 from ml4t_assets.evaluation.attribution import attribute
 from ml4t_assets.evaluation.bootstrap import independent_sharpe_difference
@@ -24,13 +26,27 @@ from ml4t_assets.evaluation.factors import Factors
 from ml4t_assets.evaluation.overfitting import pbo
 from ml4t_assets.evaluation.period import Period, fold_sharpes, on_days
 from ml4t_assets.evaluation.verdict import Evidence, judge
-from ml4t_assets.run.resolved import ResolvedStudy
+from ml4t_assets.stages.data.prices import Prices
 from ml4t_assets.stages.strategy.backtests import BacktestRun
 from ml4t_assets.stages.strategy.benchmark import Benchmark
 from ml4t_assets.stages.strategy.holdout import HoldoutTest
+from ml4t_assets.stages.strategy.selection import Selection
+from ml4t_assets.study.definition import Definition
 from ml4t_resources.store import Contents
 
 _SUMMARY = ("validation_sharpe", "holdout_sharpe", "deflated_sharpe", "pbo", "n_trials", "holdout_attempts")
+
+
+def declare(study: Definition) -> Iterator[Asset]:
+    if not study.preview:
+        inputs = {name: name for name in ("prices", "selection", "benchmark")}
+        yield Asset(
+            "assessment",
+            "results",
+            "Whether the selected strategy can be told from luck, given every trial on record.",
+            Assessment,
+            inputs={**inputs, **({"holdout": "holdout_backtest"} if study.spec.holdout else {})},
+        )
 
 
 @dataclass(eq=False)
@@ -43,40 +59,42 @@ class Assessment(Artifact):
 
     kind: ClassVar[str] = "assessment"
 
-    results: ResolvedStudy
+    prices: Prices
+    selection: Selection
+    benchmark: Benchmark | Skipped
+    holdout: HoldoutTest | Skipped | None = None
 
     def identity(self) -> Any:
-        results, plan = self.results, self.results.plan
+        plan = self.prices.plan
         return {
-            "inputs": [results.selection, results.benchmark, results.holdout],
+            "inputs": [self.selection, self.benchmark, self.holdout],
             "trials": self.trials,
             "attempts": self.attempts,
             "factors": [cut.hashes.get("factors") for cut in (plan.validation, plan.holdout) if cut],
-            "maturities": results.spec.options and results.spec.options.days,
         }
 
     @cached_property
     def trials(self) -> dict[str, float | None]:
         """The annual Sharpe ratio of every trial on record, and of this run's, which may not be yet."""
-        sweeps = self.results.candidates.sweeps
+        sweeps = self.selection.candidates.sweeps
         own = {row["trial"]: row["sharpe"] for sweep in sweeps for row in sweep.rows}
-        return self.results.trial_record.trials() | own
+        return self.prices.data.trial_record.trials() | own
 
     @cached_property
     def attempts(self) -> list[str]:
-        holdout = self.results.holdout
+        holdout = self.holdout
         if not isinstance(holdout, HoldoutTest):
             return []
-        return sorted({*self.results.trial_record.holdout_attempts(), holdout.selected.row["trial"]})
+        return sorted({*self.prices.data.trial_record.holdout_attempts(), holdout.selected.row["trial"]})
 
     def build(self, folder: Path) -> Contents:
-        facts, evidence = self._assess() if self.results.chosen else ({}, Evidence(len(self.trials)))
+        facts, evidence = self._assess() if self.selection.chosen else ({}, Evidence(len(self.trials)))
         verdict, tested = judge(evidence), self._holdout_test
         row = {
             "assessment_hash": self.hash,
-            "backtest_hash": self.results.chosen and self.results.chosen.hash,
+            "backtest_hash": self.selection.chosen and self.selection.chosen.hash,
             "holdout_backtest_hash": tested and tested.run.hash,
-            "n_candidates": len(self.results.candidates.rows),
+            "n_candidates": len(self.selection.candidates.rows),
             "n_trials": evidence.trials,
             "holdout_attempts": len(self.attempts),
             "deflated_sharpe": evidence.deflated,
@@ -91,10 +109,10 @@ class Assessment(Artifact):
         return Contents(facts | {"summary": summary, "rows": {"selections": [row]}})
 
     def _assess(self) -> tuple[dict[str, Any], Evidence]:
-        results, year = self.results, self.results.plan.bars_per_year
-        days, candidates = results.candidates.returns()
-        returns = candidates[results.selection.read().facts["position"]].copy()
-        benchmark = results.benchmark.run if isinstance(results.benchmark, Benchmark) else None
+        year = self.prices.plan.bars_per_year
+        days, candidates = self.selection.candidates.returns()
+        returns = candidates[self.selection.read().facts["position"]].copy()
+        benchmark = self.benchmark.run if isinstance(self.benchmark, Benchmark) else None
         validation = self._period(days, returns, benchmark)
         by_fold = self._by_fold(days, np.vstack([returns, validation.benchmark, candidates]))
         luck = self._luck(validation, candidates) | {"pbo": pbo(by_fold[2:])}
@@ -142,7 +160,7 @@ class Assessment(Artifact):
 
     def _by_fold(self, days: Dates, returns: Floats) -> Floats:
         """A day's return belongs to the last fold that began before it."""
-        spec, plan = self.results.spec, self.results.plan
+        spec, plan = self.prices.data.study.spec, self.prices.plan
         spans = plan.spans[spec.labels[0]][spec.sample][:-1]
         starts = np.array([span.val_start for span in spans], dtype="datetime64[D]")
         begun = np.flatnonzero(~np.isnat(starts))
@@ -150,23 +168,23 @@ class Assessment(Artifact):
         return fold_sharpes(returns, fold, len(spans), plan.bars_per_year)
 
     def _period(self, days: Dates, returns: Floats, benchmark: BacktestRun | None) -> Period:
-        assert self.results.chosen
-        factors, strategy = self._factors(days), self.results.chosen.strategy
+        assert self.selection.chosen
+        factors, strategy = self._factors(days), self.selection.chosen.strategy
         return Period(
             days,
             returns,
             returns_on(benchmark, days) if benchmark else np.full(len(days), np.nan),
-            self.results.plan.bars_per_year,
+            self.prices.plan.bars_per_year,
             self._holding,
             factors.interest(days) if isinstance(factors, Factors) else None,
-            invested=0.0 if strategy.long_short or strategy.instrument == "straddles" else 1.0,
+            invested=self.selection.chosen.setup.instrument.invested(strategy),
         )
 
     def _factors(self, days: Dates) -> Factors | str | None:
         """The factor file as far as these days, or why it cannot be used on them."""
-        if "factors" not in self.results.sources:
+        if "factors" not in self.prices.data.sources:
             return None
-        table = self.results.sources["factors"].table()
+        table = self.prices.data.sources["factors"].table()
         try:
             factors = Factors.read(table.filter(table["timestamp"] <= days[-1].item()))
             factors.on(days)
@@ -186,16 +204,13 @@ class Assessment(Artifact):
 
     @property
     def _holding(self) -> int:
-        results = self.results
-        if options := results.spec.options:
-            return math.ceil(options.days[1] * results.plan.bars_per_year / 365)
-        assert results.chosen
-        return results.chosen.setup.holding_bars
+        assert self.selection.chosen
+        return self.selection.chosen.setup.holding_bars
 
     @property
     def _holdout_test(self) -> HoldoutTest | None:
         """The holdout, if the strategy has a return there."""
-        holdout = self.results.holdout
+        holdout = self.holdout
         tested = isinstance(holdout, HoldoutTest) and holdout.traded and holdout.run.row["n_days"]
         return holdout if tested and isinstance(holdout, HoldoutTest) else None
 

@@ -1,6 +1,6 @@
 """The causal estimate of a study. It enters no population and no selection."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar
@@ -9,10 +9,29 @@ import numpy as np
 
 from ml4t_assets.causal.settings import CausalSettings
 from ml4t_assets.engine.artifact import Artifact, plain
+from ml4t_assets.engine.asset import Asset
+from ml4t_assets.engine.context import RunContext
 from ml4t_assets.errors import InputError
 from ml4t_assets.progress import by_share
+from ml4t_assets.stages.data.folds import Folds
 from ml4t_assets.stages.data.panels import Panel
+from ml4t_assets.stages.data.prices import Prices
+from ml4t_assets.study.definition import Definition
 from ml4t_resources.store import Contents
+
+
+def declare(study: Definition) -> Iterator[Asset]:
+    spec = study.spec
+    if spec.causal:
+        yield Asset(
+            "causal",
+            "results",
+            f"The causal effect of `{spec.causal.treatment}` on the primary label.",
+            Causal,
+            _causal,
+            inputs={"prices": "prices", "folds": "folds"},
+            settings={"primary": spec.labels[0], "settings": spec.causal, "seed": spec.seed},
+        )
 
 
 @dataclass(eq=False)
@@ -26,9 +45,6 @@ class Causal(Artifact):
     buffer: int
     embargo: int
     seed: int
-
-    def identity(self) -> Any:
-        return [self.panel, self.settings, self.buffer, self.embargo, self.seed]
 
     def columns(self) -> Mapping[str, Any]:
         return {"outcome": self.panel.label_name}
@@ -67,3 +83,14 @@ class Causal(Artifact):
         }
         facts = {"effect": effect, "treatment_sd": np.nanstd(values[:, 0]), "summary": summary}
         return Contents(facts | {"rows": {"causal_results": [row]}})
+
+
+def _causal(
+    context: RunContext,
+    prices: Prices,
+    folds: Mapping[str, Folds],
+    primary: str,
+    settings: CausalSettings,
+    seed: int,
+) -> Causal:
+    return Causal(context, folds[primary].panel, settings, prices.plan.buffer, folds[primary].embargo, seed)

@@ -1,6 +1,6 @@
 """A study's report, as an artifact."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache
 from importlib import resources
@@ -8,13 +8,37 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from ml4t_assets.engine.artifact import Artifact
+from ml4t_assets.engine.asset import Asset
 from ml4t_assets.engine.code_version import code_version
-from ml4t_assets.run.resolved import ResolvedStudy
-from ml4t_assets.stages.results.report_data import ReportSources
+from ml4t_assets.stages.data.panels import panel_key
+from ml4t_assets.stages.results.report_data import ReportSources, about
+from ml4t_assets.stages.strategy.sweeps import sweep_keys
+from ml4t_assets.study.definition import Definition
 from ml4t_resources.digests import bytes_digest, digest
 from ml4t_resources.store import Contents
 
 PAGE = "report.html"
+
+
+def declare(study: Definition) -> Iterator[Asset]:
+    inputs: dict[str, str | list[str]] = {
+        "prices": "prices",
+        "panels": [panel_key(sample) for sample in study.samples],
+        "screen": "feature_screen",
+        "analyses": "model_analysis",
+        "stages": sweep_keys(study),
+    }
+    inputs |= {"causal": "causal"} if study.spec.causal else {}
+    inputs |= {} if study.preview else {"assessment": "assessment", "costs": "cost_backtests"}
+    yield Asset(
+        "report",
+        "results",
+        "One HTML file that opens with the verdict, and works offline.",
+        Report,
+        lambda context, **given: Report(context, ReportSources(**given)),
+        inputs=inputs,
+        settings={"about": about(study)},
+    )
 
 
 @dataclass(eq=False)
@@ -23,23 +47,24 @@ class Report(Artifact):
 
     kind: ClassVar[str] = "report"
 
-    results: ResolvedStudy
+    sources: ReportSources
 
     @classmethod
     def code(cls) -> str:
         return digest([code_version(cls.__module__, ReportSources.__module__), _assets_version()])
 
-    def identity(self) -> Any:
-        return ReportSources(self.results).identity()
+    def summary(self) -> Mapping[str, Any]:
+        assessment = self.sources.assessment
+        return {"verdict": assessment.summary()["verdict"]} if assessment else {}
 
     def exports(self) -> Mapping[str, str]:
-        return {f"reports/{self.results.study.name}.html": PAGE}
+        return {f"reports/{self.sources.about['name']}.html": PAGE}
 
     def build(self, folder: Path) -> Contents:
         from ml4t_assets.report.page import render
         from ml4t_assets.report.study import study_page
 
-        (folder / PAGE).write_text(render(study_page(ReportSources(self.results).data())), encoding="utf-8")
+        (folder / PAGE).write_text(render(study_page(self.sources.data())), encoding="utf-8")
         return Contents({})
 
 

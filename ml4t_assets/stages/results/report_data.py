@@ -1,49 +1,88 @@
 """Everything that a study's report shows, gathered from its artifacts as plain data."""
 
 import json
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import polars as pl
 
 from ml4t_assets.engine.artifact import Skipped, plain
 from ml4t_assets.engine.code_version import release
-from ml4t_assets.run.resolved import ResolvedStudy
+from ml4t_assets.instruments.shares import USUAL_IMPACT
+from ml4t_assets.stages.data.panels import Panel
+from ml4t_assets.stages.data.prices import Prices
+from ml4t_assets.stages.forecast.populations import Population
 from ml4t_assets.stages.results.analysis import Analysis
 from ml4t_assets.stages.results.assessment import Assessment, returns_on
-from ml4t_assets.stages.results.causal import Causal
 from ml4t_assets.stages.results.screen import Screen
+from ml4t_assets.stages.self.causal import Causal
 from ml4t_assets.stages.strategy.backtests import BacktestRun
 from ml4t_assets.stages.strategy.benchmark import Benchmark
-from ml4t_assets.stages.strategy.costs import USUAL_IMPACT, CostSweep
+from ml4t_assets.stages.strategy.costs import CostSweep
 from ml4t_assets.stages.strategy.holdout import HoldoutTest
+from ml4t_assets.stages.strategy.selection import by_label
+from ml4t_assets.stages.strategy.sweeps import Sweep
+from ml4t_assets.study.definition import Definition
 
 _SHOWN_HOLDINGS = 8
 _LIBRARIES = ("numpy", "polars", "numba", "lightgbm", "scikit-learn", "torch")
 
 
+def about(study: Definition) -> dict[str, Any]:
+    """What the report says of the study file itself."""
+    spec = study.spec
+    return {
+        "name": spec.name,
+        "preview": study.preview,
+        "constructed": spec.data_class == "CONSTRUCTED",
+        "caveats": spec.caveats,
+        "labels": spec.labels,
+        "sample": spec.sample,
+        "lag": spec.execution.lag,
+        "seed": spec.seed,
+        "libraries": {name: release(name) for name in _LIBRARIES},
+    }
+
+
 @dataclass
 class ReportSources:
-    results: ResolvedStudy
+    """The report's inputs. `panels` has the study's own sample first."""
+
+    about: Mapping[str, Any]
+    prices: Prices
+    panels: Sequence[Mapping[str, Panel]]
+    screen: Screen
+    analyses: Mapping[str, Analysis]
+    stages: Sequence[Mapping[str, Sweep]]
+    causal: Causal | None = None
+    assessment: Assessment | None = None
+    costs: CostSweep | Skipped | None = None
 
     def identity(self) -> Any:
         """What `data` is made from. Naming it reads no table."""
-        results = self.results
-        judged = [self._assessment, results.costs, results.holdout] if self._assessment else []
-        made = [results.candidates, Screen.of(results), self._analyses, results.causal, *judged]
-        return [self._about, results.plan, made]
+        made = [self.stages, self.screen, self.analyses, self.causal, self.assessment, self.costs]
+        return [self.about, self.prices.plan, made]
+
+    @property
+    def chosen(self) -> BacktestRun | None:
+        return self.assessment.selection.chosen if self.assessment else None
+
+    @property
+    def holdout(self) -> HoldoutTest | Skipped | None:
+        return self.assessment.holdout if self.assessment else None
 
     def data(self) -> dict[str, Any]:
-        results = self.results
+        devices = {each.training.device for group in self._populations() for each in group.members}
         data = {
-            **self._about,
+            **self.about,
+            "device": "cuda" if "cuda" in devices else "cpu",
             "data": self._market(),
-            "features": Screen.of(results).read().facts["features"],
-            "models": {each.label: each.read().facts for each in self._analyses},
+            "features": self.screen.read().facts["features"],
+            "models": {label: each.read().facts for label, each in self.analyses.items()},
             "trials": self._trials(),
-            "candidates": self._assessment and results.candidates.read().facts["summary"],
-            "assessment": self._assessment and self._assessment.read().facts,
+            "candidates": self.assessment and self.assessment.selection.candidates.read().facts["summary"],
+            "assessment": self.assessment and self.assessment.read().facts,
             "chosen": self._chosen(),
             "costs": self._costs(),
             "holdout": self._holdout(),
@@ -52,33 +91,12 @@ class ReportSources:
         }
         return dict(plain(data))
 
-    @property
-    def _about(self) -> dict[str, Any]:
-        results, spec = self.results, self.results.spec
-        return {
-            "name": spec.name,
-            "preview": results.study.preview,
-            "constructed": spec.data_class == "CONSTRUCTED",
-            "caveats": spec.caveats,
-            "labels": spec.labels,
-            "sample": spec.sample,
-            "lag": spec.execution.lag,
-            "seed": spec.seed,
-            "device": results.device,
-            "libraries": {name: release(name) for name in _LIBRARIES},
-        }
-
-    @cached_property
-    def _assessment(self) -> Assessment | None:
-        return None if self.results.study.preview else Assessment(self.results.context, self.results)
-
-    @cached_property
-    def _analyses(self) -> list[Analysis]:
-        return [Analysis(self.results.context, self.results, label) for label in self.results.spec.labels]
+    def _populations(self) -> list[Population]:
+        return [population for each in self.analyses.values() for population in each.populations]
 
     def _market(self) -> dict[str, Any]:
-        results, plan, spec = self.results, self.results.plan, self.results.spec
-        features = results.features(results.validation, spec.sample).make().facts
+        plan, primary = self.prices.plan, self.about["labels"][0]
+        features = self.panels[0][primary].features.make().facts
         return {
             "start": plan.first_date,
             "end": plan.validation.until,
@@ -90,40 +108,41 @@ class ReportSources:
             "findings": plan.findings,
             "rows": features["summary"]["rows"],
             "missing": features["missing"],
-            "folds": plan.spans[spec.labels[0]][spec.sample][:-1],
+            "folds": plan.spans[primary][self.about["sample"]][:-1],
             "overlaps": [
-                {"sample": sample, "label": label, "counts": summary["overlap_bars"]}
-                for sample in results.study.samples
-                for label in spec.labels
-                if "overlap_bars"
-                in (summary := results.panel(results.validation, label, sample).make().facts["summary"])
+                {"sample": panel.features.sample, "label": label, "counts": summary["overlap_bars"]}
+                for panels in self.panels
+                for label, panel in panels.items()
+                if "overlap_bars" in (summary := panel.make().facts["summary"])
             ],
         }
 
     def _trials(self) -> list[dict[str, Any]]:
         """This run's backtests. A candidate's `shared_sharpe` is what it competed on."""
-        results, shared = self.results, {}
-        if results.chosen:
-            hashes = (row["backtest_hash"] for row in results.candidates.rows)
-            shared = dict(zip(hashes, results.selection.read().facts["sharpes"], strict=True))
+        shared = {}
+        if self.assessment and self.chosen:
+            hashes = (row["backtest_hash"] for row in self.assessment.selection.candidates.rows)
+            shared = dict(zip(hashes, self.assessment.selection.read().facts["sharpes"], strict=True))
         trials = []
-        for sweep in results.candidates.sweeps:
+        for sweep in by_label(self.stages):
             sets = sweep.pool.sets
             for row in sweep.rows:
-                named = {"label": sweep.pool.label, "model": sets[row["prediction_hash"]].title}
+                named = {"label": sweep.label, "model": sets[row["prediction_hash"]].title}
                 trials.append({**row, **named, "shared_sharpe": shared.get(row["backtest_hash"])})
         return trials
 
     def _chosen(self) -> dict[str, Any] | None:
-        results, chosen = self.results, self.results.chosen
-        if chosen is None:
+        chosen = self.chosen
+        if chosen is None or self.assessment is None:
             return None
         assert chosen.predictions
-        days = results.candidates.returns()[0]
+        days = self.assessment.selection.candidates.returns()[0]
         runs = {
             "net": chosen,
-            "gross": results.costs.gross if isinstance(results.costs, CostSweep) else None,
-            "benchmark": results.benchmark.run if isinstance(results.benchmark, Benchmark) else None,
+            "gross": self.costs.gross if isinstance(self.costs, CostSweep) else None,
+            "benchmark": self.assessment.benchmark.run
+            if isinstance(self.assessment.benchmark, Benchmark)
+            else None,
         }
         return {
             **chosen.row,
@@ -136,13 +155,15 @@ class ReportSources:
         }
 
     def _costs(self) -> dict[str, Any] | None:
-        if not isinstance(costs := self.results.costs, CostSweep):
+        if not isinstance(costs := self.costs, CostSweep):
             return None
         swept = {name: costs.read().facts[name] for name in ("curves", "break_even")}
         return swept | {"gross": costs.gross.row, "impact": costs.selected.costs.impact or USUAL_IMPACT}
 
     def _holdout(self) -> dict[str, Any]:
-        holdout = self.results.holdout
+        holdout = self.holdout
+        if holdout is None:
+            return {"skipped": "The study has no holdout."}
         if isinstance(holdout, Skipped):
             return {"skipped": holdout.reason}
         if not holdout.traded:
@@ -158,29 +179,32 @@ class ReportSources:
         }
 
     def _causal(self) -> dict[str, Any] | None:
-        if not isinstance(causal := self.results.causal, Causal):
+        if not isinstance(causal := self.causal, Causal):
             return None
         return {**causal.read().facts, **plain(causal.settings), "outcome": causal.panel.label_name}
 
     def _hashes(self) -> dict[str, str]:
-        results, plan = self.results, self.results.plan
+        plan = self.prices.plan
         hashes = {
             f"Table of {role}, before the holdout": each for role, each in plan.validation.hashes.items()
         }
-        if plan.holdout and self._assessment:
+        if plan.holdout and self.assessment:
             hashes["Table of prices, with the holdout"] = plan.holdout.hashes["prices"]
-        hashes |= {f"Population {each.series}": each.hash for each in results.populations()}
-        if self._assessment:
-            hashes |= {"Frozen candidates": results.candidates.hash, "Assessment": self._assessment.hash}
-        if results.chosen and results.chosen.predictions:
-            hashes["Selected training run"] = results.chosen.predictions.training.hash
-            hashes["Selected prediction set"] = results.chosen.predictions.hash
-            hashes["Selected backtest"] = results.chosen.hash
-        if isinstance(results.holdout, HoldoutTest) and results.holdout.run.predictions:
-            hashes["Holdout prediction set"] = results.holdout.run.predictions.hash
-            hashes["Holdout backtest"] = results.holdout.run.hash
-        if isinstance(results.causal, Causal):
-            hashes["Causal estimate"] = results.causal.hash
+        hashes |= {f"Population {each.series}": each.hash for each in self._populations()}
+        if self.assessment:
+            hashes |= {
+                "Frozen candidates": self.assessment.selection.candidates.hash,
+                "Assessment": self.assessment.hash,
+            }
+        if self.chosen and self.chosen.predictions:
+            hashes["Selected training run"] = self.chosen.predictions.training.hash
+            hashes["Selected prediction set"] = self.chosen.predictions.hash
+            hashes["Selected backtest"] = self.chosen.hash
+        if isinstance(self.holdout, HoldoutTest) and self.holdout.run.predictions:
+            hashes["Holdout prediction set"] = self.holdout.run.predictions.hash
+            hashes["Holdout backtest"] = self.holdout.run.hash
+        if isinstance(self.causal, Causal):
+            hashes["Causal estimate"] = self.causal.hash
         return hashes
 
 

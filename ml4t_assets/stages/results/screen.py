@@ -1,18 +1,34 @@
 """Each feature on its own, against the primary label."""
 
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar
 
 from ml4t_assets.engine.artifact import Artifact
+from ml4t_assets.engine.asset import Asset
+from ml4t_assets.engine.context import RunContext
 from ml4t_assets.evaluation.screen import delayed, screen_features
 from ml4t_assets.progress import Advance
-from ml4t_assets.run.research import Research
+from ml4t_assets.stages.data.folds import Folds
 from ml4t_assets.stages.data.panels import Keys
 from ml4t_assets.study.configs import Coverage
+from ml4t_assets.study.definition import Definition
 from ml4t_resources.store import Contents
 
 DELAY_BARS = (1, 5, 21, 63)
+
+
+def declare(study: Definition) -> Iterator[Asset]:
+    yield Asset(
+        "feature_screen",
+        "results",
+        "Each feature's own IC on the validation rows, and how fast it decays.",
+        Screen,
+        _screen,
+        inputs={"folds": "folds"},
+        settings={"primary": study.spec.labels[0]},
+    )
 
 
 @dataclass(eq=False)
@@ -23,13 +39,6 @@ class Screen(Artifact):
     is_data: ClassVar[bool] = True
 
     keys: Keys
-
-    @classmethod
-    def of(cls, research: Research) -> "Screen":
-        return cls(research.context, research.keys(research.spec.labels[0], Coverage(research.spec.sample)))
-
-    def identity(self) -> Any:
-        return self.keys
 
     def build(self, folder: Path) -> Contents:
         panel, rows, grid = self.keys.panel, self.keys.rows, self.keys.panel.grid
@@ -48,3 +57,8 @@ class Screen(Artifact):
             found = screen_features(grid.step[rows], columns, self.keys.actual, panel.horizon_steps, later)
         summary = {"features": len(found), "significant": sum(feature.significant for feature in found)}
         return Contents({"features": found, "summary": summary})
+
+
+def _screen(context: RunContext, folds: Mapping[str, Folds], primary: str) -> Screen:
+    panel = folds[primary].panel
+    return Screen(context, folds[primary].keys(panel, Coverage(panel.features.sample)))

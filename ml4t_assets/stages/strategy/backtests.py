@@ -1,10 +1,9 @@
-"""One stored backtest, and the desk that trades every prediction set with the same keys."""
+"""One stored backtest, and the setup that every prediction set with the same keys is traded on."""
 
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from importlib import import_module
 from itertools import pairwise
 from pathlib import Path
 from typing import Any, ClassVar
@@ -19,14 +18,15 @@ from ml4t_assets.backtest.performance import performance
 from ml4t_assets.backtest.settings import Costs, Execution, Strategy
 from ml4t_assets.backtest.tables import nav_table, trades_table, weights_table
 from ml4t_assets.engine.artifact import Artifact, plain
-from ml4t_assets.engine.code_version import code_version
+from ml4t_assets.engine.context import RunContext, once_per_run
 from ml4t_assets.features.files import symbol_positions
-from ml4t_assets.instruments.straddles import LEDGER_MODULE
-from ml4t_assets.instruments.straddles.settings import StraddleTerms
+from ml4t_assets.instruments.protocol import Instrument
 from ml4t_assets.market.calendar import Period
 from ml4t_assets.market.scores import usual_gap
-from ml4t_assets.stages.data.panels import Keys
+from ml4t_assets.stages.data.panels import Keys, keys_of
+from ml4t_assets.stages.data.snapshot import Snapshot
 from ml4t_assets.stages.forecast.prediction_sets import PredictionSet
+from ml4t_assets.study.configs import Coverage
 from ml4t_resources.digests import digest
 from ml4t_resources.store import Contents
 
@@ -36,26 +36,34 @@ _COSTS = ("trading_cost", "impact_cost", "borrow_cost", "financing_cost")
 
 @dataclass(eq=False)
 class TradingSetup:
-    """A market and a schedule. `rebalance` is in bars, or a calendar period.
+    """A market, an instrument and a schedule. `rebalance` is in bars, or a calendar period.
 
     Attributes:
+        snapshot: the data that the keys are on.
         record: earlier out-of-sample forecasts, never traded here, whose errors an allocator may learn from.
-        straddles: the terms on which it sells straddles, if it trades those rather than shares.
     """
 
+    snapshot: Snapshot
     keys: Keys
     execution: Execution
     rebalance: int | Period
+    instrument: Instrument
     record: PredictionSet | None = None
-    straddles: StraddleTerms | None = None
 
     def identity(self) -> Any:
-        instrument = [self.straddles, code_version(LEDGER_MODULE)] if self.straddles else []
-        return [self.keys, self.execution, self.rebalance, self.record, *instrument]
+        return [self.keys, self.execution, self.rebalance, self.record, self.instrument]
+
+    def for_everyone(self) -> "TradingSetup":
+        """The same on every eligible name, whatever a model covers, and with no record."""
+        keys = self.keys
+        everyone = keys_of(keys.context, keys.panel, tuple(keys.folds), Coverage(keys.coverage.sample))
+        return setup_of(
+            keys.context, self.snapshot, everyone, self.execution, self.rebalance, self.instrument
+        )
 
     def strategy(self, strategy: Strategy) -> Strategy:
-        """The strategy, on the instrument that this desk trades."""
-        return strategy.model_copy(update={"instrument": "straddles" if self.straddles else "shares"})
+        """The strategy, on the instrument that is traded here."""
+        return strategy.model_copy(update={"instrument": self.instrument.name})
 
     @cached_property
     def cadence(self) -> tuple[int | Period, int]:
@@ -89,22 +97,16 @@ class TradingSetup:
         return self.backtester_for(decisions)
 
     def backtester_for(self, decisions: Decisions) -> Backtester:
-        """The ledger of the desk's instrument, on any schedule."""
-        dataset = self.keys.panel.snapshot.dataset
-        if self.straddles is None:
-            # The plan has checked k. If names are too few later on, that must not stop the holdout or a score.
-            return Backtester(dataset.market, self.execution, decisions, always_cut=True)
-        ledger: type[Any] = import_module(LEDGER_MODULE).StraddleBacktester
-        return ledger(dataset, self.execution, decisions, self.straddles)
+        """The instrument's ledger, on any schedule."""
+        return self.instrument.backtester(self.snapshot.dataset, self.execution, decisions)
 
     @property
     def holding_bars(self) -> int:
-        """Roughly how long a position is held between decisions."""
-        every, gap = self.cadence
+        """Roughly how long a position is held."""
+        (every, gap), year = self.cadence, self.backtester.bars_per_year
         per_year = {"week_end": 52, "month_end": 12}
-        if isinstance(every, int):
-            return every * gap
-        return max(-(-self.backtester.bars_per_year // per_year[every]), gap)
+        between = every * gap if isinstance(every, int) else max(-(-year // per_year[every]), gap)
+        return self.instrument.holding_bars(between, year)
 
     def outcomes_of(self, predictions: PredictionSet | None) -> Outcomes:
         return self._outcomes._replace(
@@ -118,8 +120,21 @@ class TradingSetup:
         return Outcomes(np.concatenate([keys.actual for keys in every]), np.concatenate(settled))
 
     def aligned(self, scores: Floats) -> Floats:
-        """Scores on the desk's keys, followed by those of its record."""
+        """Scores on its keys, followed by those of its record."""
         return np.append(scores, self.record.values()) if self.record else scores
+
+
+@once_per_run
+def setup_of(
+    context: RunContext,
+    snapshot: Snapshot,
+    keys: Keys,
+    execution: Execution,
+    rebalance: int | Period,
+    instrument: Instrument,
+) -> TradingSetup:
+    """One for all the backtests that can share a ledger."""
+    return TradingSetup(snapshot, keys, execution, rebalance, instrument)
 
 
 @dataclass(eq=False)
@@ -133,9 +148,6 @@ class BacktestRun(Artifact):
     strategy: Strategy
     costs: Costs
     stage: str
-
-    def identity(self) -> Any:
-        return [self.setup.identity(), self.predictions, self.strategy, self.costs, self.stage]
 
     @property
     def row(self) -> Mapping[str, Any]:
@@ -169,8 +181,8 @@ class BacktestRun(Artifact):
             "backtest_hash": self.hash,
             "prediction_hash": self.predictions and self.predictions.hash,
             "stage": self.stage,
-            "spec": json.dumps(spec | plain(setup.straddles or {})),
-            "strategy": self.strategy.describe(),
+            "spec": json.dumps(spec | plain(setup.instrument.terms())),
+            "strategy": setup.instrument.describe(self.strategy),
             **performance(result.returns, setup.backtester.bars_per_year)._asdict(),
             **{name: getattr(result, name) for name in ("solvent", "turnover", *_COSTS, *_COUNTS)},
             "n_days": len(result.returns),
@@ -187,4 +199,4 @@ class BacktestRun(Artifact):
 def strategy_of(row: Mapping[str, Any]) -> Strategy:
     """The strategy of a backtest's row in the registry."""
     spec = json.loads(row["spec"])
-    return Strategy(**{name: spec[name] for name in Strategy.model_fields})
+    return Strategy(**{name: spec[name] for name in Strategy.model_fields if name in spec})

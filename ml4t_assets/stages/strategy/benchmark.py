@@ -1,17 +1,34 @@
 """The benchmark: every eligible name in equal weights, on the strategy's schedule and costs."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, ClassVar
 
 from ml4t_assets.backtest.settings import Strategy
-from ml4t_assets.engine.artifact import Artifact
-from ml4t_assets.stages.strategy.backtests import BacktestRun, TradingSetup
+from ml4t_assets.engine.artifact import Artifact, Skipped
+from ml4t_assets.engine.asset import Asset
+from ml4t_assets.engine.context import RunContext
+from ml4t_assets.stages.strategy.backtests import BacktestRun
+from ml4t_assets.stages.strategy.selection import NOTHING_SELECTED, Selection
+from ml4t_assets.study.definition import Definition
 from ml4t_resources.store import Contents
 
 
-def benchmark_of(run: BacktestRun, everyone: TradingSetup) -> BacktestRun:
+def declare(study: Definition) -> Iterator[Asset]:
+    if not study.preview:
+        yield Asset(
+            "benchmark",
+            "strategy",
+            "Every eligible name in equal weights, on the selected strategy's schedule and costs.",
+            Benchmark,
+            _benchmark,
+            inputs={"selection": "selection"},
+        )
+
+
+def benchmark_of(run: BacktestRun) -> BacktestRun:
+    everyone = run.setup.for_everyone()
     equal = everyone.strategy(Strategy(portfolio="equal_weight"))
     return replace(run, setup=everyone, predictions=None, strategy=equal, stage="benchmark")
 
@@ -24,9 +41,6 @@ class Benchmark(Artifact):
 
     run: BacktestRun
 
-    def identity(self) -> Any:
-        return self.run
-
     def columns(self) -> Mapping[str, Any]:
         return {"label": self.run.setup.keys.panel.label_name}
 
@@ -34,3 +48,8 @@ class Benchmark(Artifact):
         row = {**self.run.make().facts, "split": "validation"}
         summary = {name: row[name] for name in ("sharpe", "total_return", "max_drawdown")}
         return Contents({"rows": {"benchmarks": [row]}, "summary": summary}, [self.run.ref])
+
+
+def _benchmark(context: RunContext, selection: Selection) -> Benchmark | Skipped:
+    chosen = selection.chosen
+    return Benchmark(context, benchmark_of(chosen)) if chosen else Skipped(context, NOTHING_SELECTED)

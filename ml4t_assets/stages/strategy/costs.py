@@ -1,62 +1,65 @@
 """What costs and size do to the selected strategy. These backtests never compete."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, ClassVar
 
 from ml4t_assets.backtest.performance import break_even
-from ml4t_assets.backtest.settings import BacktestSettings, Costs
-from ml4t_assets.engine.artifact import Artifact
-from ml4t_assets.instruments.straddles.settings import SpreadSweep
+from ml4t_assets.backtest.settings import Costs
+from ml4t_assets.engine.artifact import Artifact, Skipped
+from ml4t_assets.engine.asset import Asset
+from ml4t_assets.engine.context import RunContext
+from ml4t_assets.instruments.protocol import CostPoint, Instrument
+from ml4t_assets.stages.data.prices import Prices
 from ml4t_assets.stages.strategy.backtests import BacktestRun
+from ml4t_assets.stages.strategy.selection import NOTHING_SELECTED, Selection
+from ml4t_assets.study.definition import Definition
 from ml4t_resources.store import Contents
 
-# The square-root law's coefficient is near 1 in most studies of it. Capacity uses it unless `impact` is set.
-USUAL_IMPACT = 1.0
+
+def declare(study: Definition) -> Iterator[Asset]:
+    if not study.preview:
+        yield Asset(
+            "cost_backtests",
+            "strategy",
+            "The selected strategy at each level of cost and of capital, with its break-even.",
+            CostSweep,
+            _cost_sweep,
+            inputs={"prices": "prices", "selection": "selection"},
+            settings={"points": study.instrument.cost_points(study.spec.backtest)},
+        )
 
 
 @dataclass(eq=False)
 class CostSweep(Artifact):
     """Its facts have `curves`, each a list of points with `level` and that backtest's row, and `break_even`.
 
-    The curves are `cost_bps`; `half_spread`, if the study pays by the share; and `capital`, if the prices
-    have volumes. A curve's break-even is the `level` at which the Sharpe ratio reaches zero, with
-    `beyond` true if it is still above zero at the highest level tried.
-
-    Straddles have other curves, whose level is the share of the half-spread given up: `spread_paid` for the
-    selected strategy, and `spread_paid_all` and `spread_paid_liquid` for its scores at one fixed size.
+    The instrument says which curves there are. A curve's break-even is the `level` at which the Sharpe ratio
+    reaches zero, with `beyond` true if it is still above zero at the highest level tried.
     """
 
     kind: ClassVar[str] = "costs"
 
     selected: BacktestRun
-    settings: BacktestSettings
-    has_volume: bool
-    spreads: SpreadSweep | None = None
-
-    def identity(self) -> Any:
-        return [self.selected, list(self._runs())]
+    points: Sequence[CostPoint]
 
     def columns(self) -> Mapping[str, Any]:
         return {"label": self.selected.setup.keys.panel.label_name}
 
-    def run_at(self, costs: Costs) -> BacktestRun:
-        return replace(self.selected, costs=costs, stage="costs")
-
     @property
     def gross(self) -> BacktestRun:
         """The strategy with no trading costs."""
-        free = self.run_at(self.selected.costs.flat())
-        return _on_terms(free, spread_paid=0.0, commission=0.0) if self.spreads else free
+        return self._run(self.selected.costs.flat(), self.selected.setup.instrument.without_costs(), {})
 
     def build(self, folder: Path) -> Contents:
         curves: dict[str, list[dict[str, Any]]] = {}
         runs = {self.gross.ref: self.gross.make().facts}
-        for curve, level, run in self._runs():
+        for point in self.points:
+            run = self._run(point.costs, point.instrument, point.strategy)
             runs[run.ref] = run.make().facts
-            curves.setdefault(curve, []).append({"level": level, **runs[run.ref]})
+            curves.setdefault(point.curve.name, []).append({"level": point.level, **runs[run.ref]})
         evens = {curve: _break_even(points) for curve, points in curves.items()}
         summary = {
             f"break_even_{curve}": "not reached" if at["beyond"] else at["level"]
@@ -68,36 +71,22 @@ class CostSweep(Artifact):
             list(runs),
         )
 
-    def _runs(self) -> Iterator[tuple[str, float, BacktestRun]]:
-        if self.spreads is None:
-            yield from ((curve, level, self.run_at(costs)) for curve, level, costs in self._levels())
-            return
-        own = self.run_at(self.selected.costs)
-        size = {"portfolio": "top_k", "top_k": self.spreads.spread_sweep_top_k, "quantile": None}
-        liquid = replace(own, strategy=own.strategy.model_copy(update=size))
-        curves = {"": own, "_all": _on_terms(liquid, liquid=1.0), "_liquid": liquid}
-        for suffix, run in curves.items():
-            for level in sorted(self.spreads.spread_sweep):
-                yield f"spread_paid{suffix}", level, _on_terms(run, spread_paid=float(level))
-
-    def _levels(self) -> Iterator[tuple[str, float, Costs]]:
-        settings, costs = self.settings, self.selected.costs
-        for level in sorted(settings.cost_sweep_bps):
-            yield "cost_bps", level, costs.flat(cost_bps=level)
-        if costs.half_spread or costs.half_spread_by_symbol or costs.commission_per_share:
-            for level in sorted(settings.half_spread_sweep):
-                yield "half_spread", level, costs.flat(half_spread=level)
-        for level in sorted(settings.capacity) if self.has_volume else ():
-            yield (
-                "capital",
-                level,
-                costs.model_copy(update={"capital": level, "impact": costs.impact or USUAL_IMPACT}),
-            )
+    def _run(self, costs: Costs, instrument: Instrument, changes: Mapping[str, Any]) -> BacktestRun:
+        setup, strategy = self.selected.setup, self.selected.strategy.model_copy(update=changes)
+        if instrument is not setup.instrument:
+            setup = replace(setup, instrument=instrument)
+        return replace(self.selected, setup=setup, strategy=strategy, costs=costs, stage="costs")
 
 
-def _on_terms(run: BacktestRun, **changes: float) -> BacktestRun:
-    assert run.setup.straddles
-    return replace(run, setup=replace(run.setup, straddles=run.setup.straddles.model_copy(update=changes)))
+def _cost_sweep(
+    context: RunContext, prices: Prices, selection: Selection, points: Sequence[CostPoint]
+) -> CostSweep | Skipped:
+    if selection.chosen is None:
+        return Skipped(context, NOTHING_SELECTED)
+    has_volume = "volume" in prices.plan.fields
+    return CostSweep(
+        context, selection.chosen, [each for each in points if has_volume or not each.needs_volume]
+    )
 
 
 def _break_even(points: list[dict[str, Any]]) -> dict[str, Any]:

@@ -1,8 +1,8 @@
 """Freezing the candidates, and choosing one of them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import cached_property, reduce
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -13,13 +13,42 @@ from safetensors.numpy import load_file, save_file
 from ml4t_assets.arrays import Dates, Floats
 from ml4t_assets.backtest.performance import sharpe
 from ml4t_assets.engine.artifact import Artifact
+from ml4t_assets.engine.asset import Asset
 from ml4t_assets.stages.strategy.backtests import BacktestRun, strategy_of
-from ml4t_assets.stages.strategy.sweeps import Sweep, can_compete
+from ml4t_assets.stages.strategy.sweeps import SHOWN, Sweep, can_compete, sweep_keys
+from ml4t_assets.study.definition import Definition
 from ml4t_resources.store import Contents, Ref
 
 RETURNS = "returns.safetensors"
 # Of the longest backtest's dates. Any two that have this many share a third.
 SHORTEST_SHARE = 2 / 3
+NOTHING_SELECTED = "No strategy was selected."
+
+
+def declare(study: Definition) -> Iterator[Asset]:
+    if study.preview:
+        return
+    yield Asset(
+        "candidates",
+        "strategy",
+        "The frozen set of backtests that may be selected: solvent, complete, and not always in cash.",
+        Candidates,
+        lambda context, stages: Candidates(context, by_label(stages)),
+        inputs={"stages": sweep_keys(study)},
+    )
+    yield Asset(
+        "selection",
+        "strategy",
+        "The candidate with the highest net validation Sharpe ratio, on the dates that all share.",
+        Selection,
+        lambda context, prices, candidates: Selection(context, candidates, prices.plan.bars_per_year),
+        inputs={"prices": "prices", "candidates": "candidates"},
+    )
+
+
+def by_label(stages: Sequence[Mapping[str, Sweep]]) -> list[Sweep]:
+    """Every stage of the first label, then of the next."""
+    return [stage[label] for label in stages[0] for stage in stages]
 
 
 @dataclass(eq=False)
@@ -33,11 +62,8 @@ class Candidates(Artifact):
 
     sweeps: Sequence[Sweep]
 
-    def identity(self) -> Any:
-        return self.sweeps
-
     def build(self, folder: Path) -> Contents:
-        rows = [{**row, "label": sweep.pool.label} for sweep in self.sweeps for row in sweep.rows]
+        rows = [{**row, "label": sweep.label} for sweep in self.sweeps for row in sweep.rows]
         traded = list(filter(can_compete, rows))
         longest = max((row["n_days"] for row in traded), default=0)
         kept = [row for row in traded if row["n_days"] >= SHORTEST_SHARE * longest]
@@ -83,9 +109,6 @@ class Selection(Artifact):
     candidates: Candidates
     bars_per_year: int
 
-    def identity(self) -> Any:
-        return self.candidates
-
     def build(self, folder: Path) -> Contents:
         sharpes = np.array([sharpe(returns, self.bars_per_year) for returns in self.candidates.returns()[1]])
         if np.isnan(sharpes).all():
@@ -100,9 +123,22 @@ class Selection(Artifact):
         summary |= {"validation_sharpe": sharpes[best], "candidates": len(sharpes)}
         return Contents({"chosen": chosen, "position": best, "sharpes": sharpes, "summary": summary})
 
+    def summary(self) -> Mapping[str, Any]:
+        facts, rows = self.read().facts, self.candidates.rows
+        if facts["chosen"] is None:
+            return facts["summary"]
+        sharpes = np.array(facts["sharpes"], dtype=np.float64)
+        best = np.argsort(-sharpes, kind="stable")[:SHOWN]
+        ranking = [self._sweep_of(rows[at]).named(rows[at]) | {"sharpe": facts["sharpes"][at]} for at in best]
+        return {"model": ranking[0]["model"], **facts["summary"], "ranking": ranking}
+
+    def _sweep_of(self, row: Mapping[str, Any]) -> Sweep:
+        return next(sweep for sweep in self.candidates.sweeps if sweep.label == row["label"])
+
+    @cached_property
     def chosen(self) -> BacktestRun | None:
         """The selected strategy's validation backtest, or None if no candidate was left."""
         if (row := self.read().facts["chosen"]) is None:
             return None
-        pool = next(sweep.pool for sweep in self.candidates.sweeps if sweep.pool.label == row["label"])
+        pool = self._sweep_of(row).pool
         return pool.backtest(pool.sets[row["prediction_hash"]], strategy_of(row), row["stage"])
