@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import io
 import sys
 from importlib import import_module
 
@@ -41,6 +42,9 @@ for _name in COMMANDS:
 
 
 def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):  # CSV and JSON are data, whatever the locale.
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
     # The libraries make millions of objects that live to the end. Searching them for cycles, as they load and
     # again on exit, would be a third of a small run.
     gc.set_threshold(100_000, 20, 100)

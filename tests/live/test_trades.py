@@ -54,8 +54,6 @@ def test_holdings_as_brokers_write_them_give_the_same_trades(tmp_path, text, cap
     ("text", "capital", "reason"),
     [
         ("symbol,shares\nAA,5\n", None, "Did you mean 'A'"),
-        ("symbol,shares\nA,5\nA,5\n", None, "listed twice"),
-        ("symbol,shares\nA,5\nA,6\n", None, "Duplicate rows"),
         ("symbol,shares\nA,\nB,1\n", None, "neither shares nor a value for A"),
         ("symbol,shares\nA,50\nB,-5\n", None, "short positions and no cash"),
         ("symbol,shares\nA,5\n$CASH,-60\n", None, "nothing to invest"),

@@ -56,7 +56,7 @@ def quoted_market(markups, n_dates=120, weeks=2, seed=0):
 
 
 def dataset_of(prices, chains, lag=1, families=(), frozen_from=10**6, **rules):
-    market = Market.from_prices(prices)
+    market = Market.from_prices(prices, screen=False)
     shares = Dataset(market, UniverseRules(), None, lag, "close", families, (), (), frozen_from)
     rules = StraddleRules(**{"days": (7, 14), "stochastic_vol": None} | rules)
     return straddles_on(shares, load_chains(chains).table, rules, "adj_close" in prices.columns)

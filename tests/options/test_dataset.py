@@ -164,7 +164,9 @@ def test_a_split_is_told_from_a_crash(opened, closed, is_split):
         "open": [100, opened, closed],
         "close": [100, closed, 1.01 * closed],
     }
-    market = underlying.with_inferred_splits(Market.from_prices(pl.DataFrame(table, strict=False)))
+    market = underlying.with_inferred_splits(
+        Market.from_prices(pl.DataFrame(table, strict=False), screen=False)
+    )
     assert underlying.splits(market).ravel().tolist() == [False, is_split, False]
     assert market.close.ravel() == pytest.approx([100, 100, 101] if is_split else table["close"])
 

@@ -36,7 +36,7 @@ _BACKTEST_KEYS = {
     *("cost_sweep_bps", "half_spread_sweep", "capacity"),
 }
 # It wants closes as traded, and tells of its splits itself.
-_IRRELEVANT_FINDINGS = ("split_like_jumps", "closes_only")
+_IRRELEVANT_FINDINGS = ("unexplained_jumps", "closes_only")
 
 _OWN = CostCurve("spread_paid", "Half-spread paid", "share")
 _ALL = CostCurve("spread_paid_all", "Half-spread paid, on all names", "share")

@@ -9,12 +9,12 @@ import numpy as np
 import polars as pl
 
 from ml4t_assets.arrays import Dates, Floats, Ints
-from ml4t_assets.features.files import symbol_positions
 from ml4t_assets.findings import Finding
 from ml4t_assets.instruments.straddles.pricing import DAYS_A_YEAR, Option, payoff
 from ml4t_assets.instruments.straddles.settings import StraddleRules
 from ml4t_assets.market.bars import Market
 from ml4t_assets.market.reading.result import found
+from ml4t_assets.market.symbols import symbol_positions
 
 NONE = -1
 TICK = 0.01

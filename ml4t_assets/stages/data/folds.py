@@ -83,7 +83,9 @@ class Folds(Artifact):
         grid, label, offenders = self.panel.grid, self.panel.label, []
         for fold in self.folds:
             rows = grid.span(fold.first, fold.last)
-            scored_until = label.end[rows][np.isfinite(label.value[rows])].max(initial=fold.last)
+            # A label on a name that is halted when the data ends is marked at the last bar.
+            ends = np.minimum(label.end[rows], len(grid.dates) - 1)
+            scored_until = ends[np.isfinite(label.value[rows])].max(initial=fold.last)
             trained_until = label.end[training_rows(grid, label, fold)].max(initial=0)
             if scored_until >= self.holdout_bar or trained_until + self.embargo > fold.first:
                 offenders.append(f"fold {fold.number}")

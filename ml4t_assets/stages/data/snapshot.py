@@ -84,7 +84,8 @@ class Snapshot:
         return self.study.instrument.dataset(self._shares(), self.table)
 
     def _shares(self) -> Dataset:
-        study, market = self.study, Market.from_prices(self.table("prices"))
+        study, corrections = self.study, self.table("corrections") if "corrections" in self.sources else None
+        market = Market.from_prices(self.table("prices"), corrections, screen=study.instrument.screens_prices)
         return Dataset(
             market=market,
             universe=study.spec.universe.rules(),

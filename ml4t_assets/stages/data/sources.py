@@ -32,7 +32,7 @@ _READERS: dict[str, Callable[[reading.Source, reading.Layout], reading.Reading]]
     "weights": reading.load_weights,
     "members": reading.load_members,
     "features": reading.load_features,
-    "factors": reading.load_features,
+    "factors": reading.load_factors,
     "scores": reading.load_scores,
 }
 

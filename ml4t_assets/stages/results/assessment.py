@@ -26,6 +26,7 @@ from ml4t_assets.evaluation.factors import Factors
 from ml4t_assets.evaluation.overfitting import pbo
 from ml4t_assets.evaluation.period import Period, fold_sharpes, on_days
 from ml4t_assets.evaluation.verdict import Evidence, judge
+from ml4t_assets.market.stamps import matching_days
 from ml4t_assets.stages.data.prices import Prices
 from ml4t_assets.stages.strategy.backtests import BacktestRun
 from ml4t_assets.stages.strategy.benchmark import Benchmark
@@ -186,7 +187,7 @@ class Assessment(Artifact):
             return None
         table = self.prices.data.sources["factors"].table()
         try:
-            factors = Factors.read(table.filter(table["timestamp"] <= days[-1].item()))
+            factors = Factors.read(table.filter(table["timestamp"] <= matching_days(days)[-1].item()))
             factors.on(days)
         except InputError as error:
             return str(error)

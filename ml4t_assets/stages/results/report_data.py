@@ -15,8 +15,8 @@ from ml4t_assets.stages.data.prices import Prices
 from ml4t_assets.stages.forecast.populations import Population
 from ml4t_assets.stages.results.analysis import Analysis
 from ml4t_assets.stages.results.assessment import Assessment, returns_on
+from ml4t_assets.stages.results.causal import Causal
 from ml4t_assets.stages.results.screen import Screen
-from ml4t_assets.stages.self.causal import Causal
 from ml4t_assets.stages.strategy.backtests import BacktestRun
 from ml4t_assets.stages.strategy.benchmark import Benchmark
 from ml4t_assets.stages.strategy.costs import CostSweep

@@ -19,10 +19,10 @@ from ml4t_assets.backtest.settings import Costs, Execution, Strategy
 from ml4t_assets.backtest.tables import nav_table, trades_table, weights_table
 from ml4t_assets.engine.artifact import Artifact, plain
 from ml4t_assets.engine.context import RunContext, once_per_run
-from ml4t_assets.features.files import symbol_positions
 from ml4t_assets.instruments.protocol import Instrument
 from ml4t_assets.market.calendar import Period
 from ml4t_assets.market.scores import usual_gap
+from ml4t_assets.market.symbols import symbol_positions
 from ml4t_assets.stages.data.panels import Keys, keys_of
 from ml4t_assets.stages.data.snapshot import Snapshot
 from ml4t_assets.stages.forecast.prediction_sets import PredictionSet
