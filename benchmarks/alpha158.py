@@ -94,7 +94,7 @@ def _compiled() -> Any:
 
 
 def _kunquant(market: Market) -> Callable[[], Values]:
-    """In double precision, as its own test of Alpha158 runs, and with a date a row, as ours."""
+    """In double precision, since in single its rolling regressions no longer agree."""
     module, executor = _compiled().getModule("alpha158"), KunRunner.createMultiThreadExecutor(cores())
     prices = {name: getattr(market, name) for name in _PRICES}
     return lambda: KunRunner.runGraph(executor, module, prices, 0, len(market.dates))

@@ -77,7 +77,9 @@ class SignalTest:
     def by_period(self, periods: Ints) -> list[MeanIc]:
         """`periods` gives the period, such as the year, of each of `ranked.steps`."""
         steps, parts = self.ranked.steps, {str(each): periods == each for each in np.unique(periods)}
-        return [_mean_ic(name, self.daily_ic[part], steps[part], self.horizon) for name, part in parts.items()]
+        return [
+            _mean_ic(name, self.daily_ic[part], steps[part], self.horizon) for name, part in parts.items()
+        ]
 
     def by_group(self, codes: Ints, names: Sequence[str]) -> list[MeanIc]:
         """The IC among each group's own names. `codes` are positions in `names`, or −1."""
@@ -87,7 +89,9 @@ class SignalTest:
             return []
         ranked = RankedLabel(codes[rows].astype(np.int64) * length + self.step[rows], self.label[rows])
         daily, (group, steps) = ranked.daily_ic(self.signal[None, rows])[0], np.divmod(ranked.steps, length)
-        found = [_mean_ic(name, daily[group == n], steps[group == n], self.horizon) for n, name in enumerate(names)]
+        found = [
+            _mean_ic(name, daily[group == n], steps[group == n], self.horizon) for n, name in enumerate(names)
+        ]
         return [each for each in found if each.n_days]
 
     def quantile_returns(self, count: int) -> list[float]:
@@ -128,7 +132,10 @@ class SignalTest:
 
     @cached_property
     def _cells(self) -> Ints:
-        return np.cumsum(np.diff(self.step, prepend=self.step[0]) > 0) * (int(self.symbol.max()) + 1) + self.symbol
+        return (
+            np.cumsum(np.diff(self.step, prepend=self.step[0]) > 0) * (int(self.symbol.max()) + 1)
+            + self.symbol
+        )
 
     @cached_property
     def _places(self) -> tuple[Floats, Ints]:
