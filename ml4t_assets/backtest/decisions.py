@@ -29,6 +29,17 @@ class Decisions:
     run_edges: Ints
     run_ends: Ints
 
+    def keys(self) -> tuple[Ints, Ints]:
+        """The rows that some decision sees, and the bar of each."""
+        counts = self.stops - self.starts
+        rows = np.arange(counts.sum()) + np.repeat(self.stops - counts.cumsum(), counts)
+        return rows, np.repeat(self.bars, counts)
+
+    @property
+    def run_starts(self) -> Ints:
+        """For each decision, the first decision of its run."""
+        return np.repeat(self.run_edges[:-1], np.diff(self.run_edges))
+
     @classmethod
     def schedule(
         cls,
@@ -66,6 +77,13 @@ class Decisions:
         run_edges = np.cumsum([0, *map(len, chosen)])
         symbol = symbol.astype(np.int32)
         return cls(scored[picked], edges[picked], edges[picked + 1], symbol, run_edges, np.array(run_ends))
+
+
+def holding_bars(rebalance: int | Period, step_bars: int, bars_per_year: int) -> int:
+    """Roughly how many bars lie between decisions, where `step_bars` lie between scored dates."""
+    if isinstance(rebalance, int):
+        return rebalance * step_bars
+    return max(-(-bars_per_year // {"week_end": 52, "month_end": 12}[rebalance]), step_bars)
 
 
 def _decide(dates: Dates, scored: Ints, rebalance: int | Period, step_bars: int) -> tuple[Ints, int]:

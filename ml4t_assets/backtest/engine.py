@@ -1,46 +1,68 @@
 """Backtests of any number of prediction sets and strategies on one market and schedule."""
 
-import math
+from collections import Counter
+from dataclasses import replace
 from typing import ClassVar
 
 import numpy as np
 
 from ml4t_assets.arrays import Floats
+from ml4t_assets.backtest.account import Ledger
+from ml4t_assets.backtest.allocators.cap import capped
 from ml4t_assets.backtest.allocators.picks import Outcomes
 from ml4t_assets.backtest.allocators.table import allocate
 from ml4t_assets.backtest.decisions import Decisions
-from ml4t_assets.backtest.ledger import NEVER, Records, Stops, Tariff, run_ledger
+from ml4t_assets.backtest.ledger import DUST, Orders
+from ml4t_assets.backtest.ledger_data import ledger_data, read_only
 from ml4t_assets.backtest.portfolios import Targets, build_targets
-from ml4t_assets.backtest.result import Backtest, Book, Trades, Weights
-from ml4t_assets.backtest.settings import Costs, Execution, Overlay, Strategy
-from ml4t_assets.backtest.tape import make_tape, make_tariff, read_only
+from ml4t_assets.backtest.rates import CostRates, cost_rates
+from ml4t_assets.backtest.result import Backtest, Weights
+from ml4t_assets.backtest.rules.catalog import rule_for
+from ml4t_assets.backtest.rules.protocol import Decision, Rule, RuleContext, RuleInputs, Target
+from ml4t_assets.backtest.rules.reasons import ranked_reasons
+from ml4t_assets.backtest.settings import Costs, Execution
+from ml4t_assets.backtest.strategy import Strategy
+from ml4t_assets.errors import InputError
 from ml4t_assets.market.bars import Market
 from ml4t_assets.market.calendar import bars_per_year
 
 __all__ = ["Backtester", "Outcomes"]
 
+NO_INPUTS = RuleInputs()
+
 
 class Backtester:
     """Holds what a sweep's backtests have in common. Its methods may be called from many threads.
 
-    `scores` are aligned with the keys of `decisions`; NaN is unscored. `outcomes` are needed by the
-    conformal allocator alone. k is cut on a date with too few names; if every date is such, that is an error
-    unless `always_cut` is set.
+    `scores` are aligned with the keys of `decisions`; NaN is unscored. `outcomes` are needed by the conformal
+    allocator alone, and `inputs` by the optimiser, plugins and neutral scores. k is cut on a date with too few
+    names; if every date is such, that is an error unless `always_cut` is set.
+
+    Attributes:
+        holding_bars: the usual number of bars between decisions. Give it if `decisions` are only part of a schedule.
     """
 
     instrument: ClassVar[str] = "shares"
 
     def __init__(
-        self, market: Market, execution: Execution, decisions: Decisions, *, always_cut: bool = False
+        self,
+        market: Market,
+        execution: Execution,
+        decisions: Decisions,
+        *,
+        always_cut: bool = False,
+        holding_bars: int | None = None,
     ) -> None:
         self.always_cut = always_cut
         self.market = market
+        self.execution = execution
         self.decisions = decisions
         self.bars_per_year = bars_per_year(market.dates)
-        self._tape = make_tape(market, execution, decisions)
-        self._return_bars = self._tape.bars[self._tape.counted]
-        self._return_bars.setflags(write=False)
-        self._tariffs: dict[str, Tariff] = {}
+        self.holding_bars = holding_bars or int(
+            np.append(decisions.bars, decisions.run_ends[-1])[1] - decisions.bars[0]
+        )
+        self._data = ledger_data(market, execution, decisions)
+        self._rates_by_costs: dict[str, CostRates] = {}
 
     def run(
         self,
@@ -49,80 +71,167 @@ class Backtester:
         costs: Costs,
         *,
         outcomes: Outcomes | None = None,
+        inputs: RuleInputs = NO_INPUTS,
         record: bool = True,
     ) -> Backtest:
-        """Trade the strategy. Without `record`, the weights, trades and final book are not kept."""
-        targets = self._targets(scores, strategy, outcomes)
-        symbols = self.decisions.symbol[targets.row]
-        tariff, stops = self._tariff(costs), _stops(strategy.overlay)
-        nav, returns, accounts, positions, trades = run_ledger(
-            self._tape, tariff, stops, targets.edges, symbols, targets.weight, record
+        """Trade the strategy. Without `record`, only its NAV, returns and totals are kept."""
+        scores, conflicts = self._scores(scores, strategy, inputs), Counter[str]()
+        # Ranking without the holdings counts the dates that are too thin for k, whatever the rule.
+        targets = (
+            self._targets(scores, strategy, outcomes) if not (strategy.optimiser or strategy.plugin) else None
         )
-        account = accounts[0]
-        bars, return_bars, solvent = self._tape.bars[: len(nav)], self._return_bars, bool(nav[-1] > 0)
-        book = _book(positions, float(account["cash"]), float(nav[-1]) * costs.capital) if record else None
-        if not solvent:
-            return_bars = np.append(return_bars[: len(returns) - 1], bars[-1])
-        if nav[0] > 0:
-            # With no lag the entry cost is paid on the first bar; it shows from the second.
-            nav[0] = 1.0
-        years = len(returns) / self.bars_per_year
-        return Backtest(
-            bars=bars,
-            nav=nav,
-            return_bars=return_bars,
-            returns=returns,
-            solvent=solvent,
-            turnover=float(account["turnover"]) / years if years else math.nan,
-            weights=self._weights(targets) if record else None,
-            trades=Trades(*(trades[name].copy() for name in Trades._fields)) if record else None,
-            book=book,
-            trading_cost=float(account["trading"]),
-            impact_cost=float(account["impact"]),
-            borrow_cost=float(account["borrow"]),
-            financing_cost=float(account["financing"]),
-            stale_exits=int(account["stale_exits"]),
-            untraded=int(account["untraded"]),
-            cut_dates=targets.cut_dates,
-            overlay_exits=int(account["overlay_exits"]),
-            unknown_impact=int(account["unknown_impact"]),
+        if strategy.sees_holdings:
+            ledger = Ledger(
+                self._data, self._rates(costs), strategy.overlay, record * len(self.market.symbols)
+            )
+            orders = self._follow(self._rule(strategy, costs, inputs), scores, ledger, conflicts)
+            backtest = ledger.finish(orders, self.bars_per_year)
+        else:
+            assert targets
+            orders = self._orders(targets, strategy)
+            backtest = self.trade(orders, strategy, costs, record=record)
+        backtest = replace(backtest, cut_dates=targets.cut_dates if targets else 0, conflicts=dict(conflicts))
+        if not record:
+            return backtest
+        paid = backtest.trading_cost or backtest.impact_cost
+        gross = self.trade(orders, strategy, costs.flat(), record=False) if paid else backtest
+        # Either run may have ended early, in ruin.
+        gross_returns = np.append(gross.returns, np.zeros(len(backtest.returns)))[: len(backtest.returns)]
+        return replace(backtest, orders=orders, weights=self._weights(orders), gross_returns=gross_returns)
+
+    def trade(self, orders: Orders, strategy: Strategy, costs: Costs, *, record: bool = True) -> Backtest:
+        """Fill orders that are already decided, such as a recorded backtest's, in one pass."""
+        rows = record * 2 * (len(orders.weight) + len(self.market.symbols))
+        return Ledger(self._data, self._rates(costs), strategy.overlay, rows).finish(
+            orders, self.bars_per_year
         )
+
+    def decide(
+        self,
+        scores: Floats,
+        strategy: Strategy,
+        costs: Costs,
+        held: Floats,
+        nav: float,
+        *,
+        outcomes: Outcomes | None = None,
+        inputs: RuleInputs = NO_INPUTS,
+    ) -> Target:
+        """The last decision's target, with its reasons, for an account worth `nav` with these shares of it `held`.
+
+        Only a strategy in tranches reads the earlier decisions: it needs as many as it has tranches.
+        """
+        scores = self._scores(scores, strategy, inputs)
+        decision = self._decision(-1, scores, held, nav)._replace(explain=True)
+        if strategy.sees_holdings:
+            return self._rule(strategy, costs, inputs)(decision)
+        weights, weight = (
+            self._weights(self._orders(self._targets(scores, strategy, outcomes), strategy)),
+            np.zeros(len(held)),
+        )
+        last = weights.bar == decision.bar
+        weight[weights.symbol[last]] = weights.weight[last]
+        return Target(weight, ranked_reasons(strategy, decision, weight))
 
     def targets(self, scores: Floats, strategy: Strategy, *, outcomes: Outcomes | None = None) -> Weights:
-        """Every decision's weights before overlays, even if its fill lies past the last price."""
-        return self._weights(self._targets(scores, strategy, outcomes))
+        """Every decision's weights before overlays, for a strategy that needs nothing but scores and prices."""
+        assert not strategy.sees_holdings
+        scores = self._scores(scores, strategy, NO_INPUTS)
+        return self._weights(self._orders(self._targets(scores, strategy, outcomes), strategy))
 
-    def _targets(self, scores: Floats, strategy: Strategy, outcomes: Outcomes | None) -> Targets:
+    def _scores(self, scores: Floats, strategy: Strategy, inputs: RuleInputs) -> Floats:
+        """The scores that the strategy ranks."""
         if strategy.instrument not in ("shares", self.instrument):
             raise ValueError(f"A ledger of {self.instrument} cannot trade {strategy.instrument}.")
         if scores.shape != self.decisions.symbol.shape:
             raise ValueError(f"Expected {len(self.decisions.symbol)} scores, one a key, not {scores.shape}.")
-        scores = read_only(scores if scores.dtype == np.float32 else scores.astype(np.float64, copy=False))
-        targets = build_targets(self._tradable(scores), self.decisions, strategy, self.always_cut)
-        return allocate(targets, strategy, scores, self._tape.close, self.decisions, outcomes)
+        if strategy.neutral:
+            from ml4t_assets.risk.neutral import neutralise
+
+            (rows, bars), scores = self.decisions.keys(), scores.astype(np.float64)
+            seen = np.where(np.isfinite(scores[rows]), scores[rows], np.nan)
+            scores[rows] = neutralise(
+                seen, bars, self.decisions.symbol[rows], strategy.neutral, inputs.groups, inputs.risk
+            )
+        return read_only(scores if scores.dtype == np.float32 else scores.astype(np.float64, copy=False))
+
+    def _targets(self, scores: Floats, strategy: Strategy, outcomes: Outcomes | None) -> Targets:
+        targets, k = build_targets(self._tradable(scores), self.decisions, strategy), strategy.top_k or 0
+        if strategy.long_short and 0 < targets.most_names < 2 * k and not self.always_cut:
+            raise InputError(
+                f"Long the top {k} and short the bottom {k} needs {2 * k} names, but no decision date has "
+                f"more than {targets.most_names}. Lower top_k, or turn long_short off."
+            )
+        if strategy.sees_holdings:
+            return targets
+        if outcomes and strategy.neutral:
+            outcomes = outcomes._replace(in_score_units=False)
+        targets = allocate(targets, strategy, scores, self._data.close, self.decisions, outcomes)
+        return targets._replace(weight=capped(targets.weight, strategy.max_weight, targets.edges))
 
     def _tradable(self, scores: Floats) -> Floats:
         """The scores, missing for any name that may not be picked."""
         return scores
 
-    def _weights(self, targets: Targets) -> Weights:
-        bars = np.repeat(self.decisions.bars, np.diff(targets.edges))
-        return Weights(bars, self.decisions.symbol[targets.row], targets.weight.copy())
+    def _orders(self, targets: Targets, strategy: Strategy) -> Orders:
+        symbols = self.decisions.symbol[targets.row]
+        orders = Orders(targets.edges, symbols, targets.weight, np.zeros(len(symbols), bool))
+        if strategy.tranches == 1:
+            return orders
+        from ml4t_assets.backtest.tranches import staggered
 
-    def _tariff(self, costs: Costs) -> Tariff:
+        return staggered(orders, self.decisions, strategy.tranches, len(self.market.symbols))
+
+    def _rule(self, strategy: Strategy, costs: Costs, inputs: RuleInputs) -> Rule:
+        context = RuleContext(
+            self.market, self.execution, costs, self.bars_per_year, self.holding_bars, inputs
+        )
+        return rule_for(strategy, context)
+
+    def _decision(self, number: int, scores: Floats, held: Floats, nav: float) -> Decision:
+        bar, rows = (
+            int(self.decisions.bars[number]),
+            slice(self.decisions.starts[number], self.decisions.stops[number]),
+        )
+        return Decision(bar, self.decisions.symbol[rows], scores[rows], held, self._data.tradable[bar], nav)
+
+    def _follow(self, rule: Rule, scores: Floats, ledger: Ledger, conflicts: Counter[str]) -> Orders:
+        """Stop the ledger at each decision's close, and give it the orders that the rule makes from its holdings."""
+        bars, size = self.decisions.bars, 0
+        room = len(bars) * len(self.market.symbols)
+        edges, symbols = np.zeros(len(bars) + 1, np.int64), np.empty(room, np.int32)
+        orders = Orders(edges, symbols, np.empty(room), np.empty(room, bool))
+        unfilled = np.maximum(
+            bars.searchsorted(bars - self.execution.lag, side="right"), self.decisions.run_starts
+        )
+        for number, bar in enumerate(bars.tolist()):
+            held, nav = ledger.holdings_at(bar, orders)
+            if not (ledger.solvent and nav > 0):
+                break
+            for earlier in range(unfilled[number], number):
+                held = _as_filled(held, orders, earlier)
+            target = rule(self._decision(number, scores, held, nav))
+            conflicts.update(target.conflicts)
+            wanted = np.flatnonzero(target.weight)
+            span = slice(size, size := size + len(wanted))
+            symbols[span], orders.weight[span] = wanted, target.weight[wanted]
+            orders.kept[span] = np.abs(target.weight[wanted] - held[wanted]) <= DUST
+            edges[number + 1 :] = size
+        return Orders(edges, symbols[:size].copy(), orders.weight[:size].copy(), orders.kept[:size].copy())
+
+    def _weights(self, orders: Orders) -> Weights:
+        return Weights(np.repeat(self.decisions.bars, np.diff(orders.edges)), orders.symbol, orders.weight)
+
+    def _rates(self, costs: Costs) -> CostRates:
         key = costs.model_dump_json()
-        if key not in self._tariffs:
-            self._tariffs[key] = make_tariff(self.market, costs, self.bars_per_year)
-        return self._tariffs[key]
+        if key not in self._rates_by_costs:
+            self._rates_by_costs[key] = cost_rates(self.market, costs, self.bars_per_year)
+        return self._rates_by_costs[key]
 
 
-def _stops(overlay: Overlay | None) -> Stops:
-    limits = (overlay.stop_loss, overlay.trailing_stop, overlay.time_exit) if overlay else (None,) * 3
-    return Stops(*(float(limit or math.inf) for limit in limits))
-
-
-def _book(positions: Records, cash: float, nav: float) -> Book | None:
-    if nav <= 0:
-        return None
-    held = positions[positions["symbol"].argsort()]
-    return Book(held["symbol"], held["units"] * held["mark"] / nav, held["exit_on"] != NEVER, cash / nav)
+def _as_filled(held: Floats, orders: Orders, decision: int) -> Floats:
+    """The holdings once a decision that is on its way has filled."""
+    span, after = slice(*orders.edges[decision : decision + 2]), np.zeros(len(held))
+    symbols = orders.symbol[span]
+    after[symbols] = np.where(orders.kept[span], held[symbols], orders.weight[span])
+    return after

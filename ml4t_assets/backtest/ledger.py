@@ -1,6 +1,7 @@
-"""The ledger: cash and positions, bar by bar. It visits only the names that are held or ordered.
+"""The ledger's compiled loop: cash and positions, bar by bar. It visits only the names that are held or ordered.
 
 Positions are counted in units of the adjusted price, so dividends are reinvested and splits leave no mark.
+All its state is in arrays, so that it can stop at a close and go on later.
 The functions are compiled together, and so stay in one file.
 """
 
@@ -10,67 +11,63 @@ import numpy as np
 from numba import njit
 
 from ml4t_assets.arrays import Bools, Floats, Ints
+from ml4t_assets.backtest.rates import CostRates
 
 HOLD, CLOSE_OUT = -1, -2
 NEVER = np.iinfo(np.int64).max
 IMPACT_BARS = 21
 # An order below this share of NAV is rounding error.
 DUST = 1e-12
+# A bar that trades at one price after a move of this size is locked: the narrowest common limit is 5%, less a tick.
+LOCKED_MOVE = 0.045
 
-POSITION = np.dtype(
-    [(name, np.int64) for name in ("symbol", "priced_on", "opened_on", "exit_on")]
-    + [(name, np.float64) for name in ("units", "mark", "entry", "best")]
-)
-TRADE = np.dtype(
-    [(name, np.int64) for name in ("bar", "symbol")]
-    + [(name, np.float64) for name in ("price", "value", "cost")]
-)
-ACCOUNT = np.dtype(
-    [
-        (name, np.int64)
-        for name in ("held", "trades", "stale_exits", "untraded", "overlay_exits", "unknown_impact")
-    ]
-    + [(name, np.float64) for name in ("cash", "turnover", "trading", "impact", "borrow", "financing")]
+
+def _record(integers: str, floats: str) -> np.dtype:
+    return np.dtype(
+        [(name, np.int64) for name in integers.split()] + [(name, float) for name in floats.split()]
+    )
+
+
+# `order` is the weight still to be reached, or NaN. `side` is 0 until it is first tried, then +1 for a purchase
+# and −1 for a sale. `room` is the value that can trade on the present bar.
+POSITION = _record("symbol priced_on opened_on exit_on ends_on", "units mark entry best order side room")
+TRADE = _record("bar symbol", "price value cost shares units")
+# `short` and `overnight` are the short value and the cash at the last close. `budget` is the most that a
+# long-only book may hold, as a share of NAV. `due` and `ends_on` are the next bars with an order and an ending.
+ACCOUNT = _record(
+    "step navs returns held trades due ends_on stale_exits untraded capped overlay_exits unknown_impact",
+    "cash counted_nav short overnight budget turnover trading impact borrow financing interest",
 )
 
 # numba has no static type for structured arrays or their rows.
 Records = Any
 
 
-class Tape(NamedTuple):
-    """The market, and the bars to walk. A matrix that the data lacks has no rows.
+class LedgerData(NamedTuple):
+    """The market, and a step for each bar from `first_bar` on. A matrix that the data lacks has no rows.
 
     Attributes:
         fill: the prices at which orders fill.
-        orders: for each of `bars`, the decision that fills on it, or HOLD, or CLOSE_OUT.
-        counted: whether the return up to each of `bars` enters the statistics.
+        orders: for each step, the decision that fills on it, or HOLD, or CLOSE_OUT.
+        shown: whether the step has a NAV. Those in a gap between two runs have none.
+        counted: whether the return up to the step enters the statistics.
     """
 
     close: Floats
     fill: Floats
     raw_close: Floats
+    high: Floats
+    low: Floats
     volume: Floats
-    delisting_return: Floats
-    bars: Ints
+    tradable: Bools
+    ends: Ints
+    final_close: Floats
+    first_bar: int
     orders: Ints
+    shown: Bools
     counted: Bools
     lag: int
     at_open: bool
-    stale_bars: int
-
-
-class Tariff(NamedTuple):
-    """Costs as fractions of value. A symbol's rate, unless NaN, replaces the bar's. Carry is for one bar."""
-
-    rate_by_bar: Floats
-    rate_by_symbol: Floats
-    per_share: Floats
-    borrow: float
-    financing: float
-    impact: float
-    capital: float
-    whole_shares: bool
-    min_trade: float
 
 
 class Stops(NamedTuple):
@@ -81,69 +78,102 @@ class Stops(NamedTuple):
     bars: float
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
-def run_ledger(
-    tape: Tape, tariff: Tariff, stops: Stops, edges: Ints, symbols: Ints, weights: Floats, record: bool
-) -> tuple[Floats, Floats, Records, Records, Records]:
-    """Trade to each decision's `weights[edges[d]:edges[d + 1]]`.
+class Orders(NamedTuple):
+    """Decision d wants `weight[edges[d]:edges[d + 1]]` in those symbols, and nothing in any other.
 
-    Returns NAV over capital, the counted returns, the account, the final positions and the trades.
+    A name that is `kept` stays as it is, wherever it has drifted by the fill.
     """
-    n_symbols = tape.close.shape[1]
-    accounts, book = np.zeros(1, ACCOUNT), np.empty(n_symbols, POSITION)
-    # Each target is at most one trade, and one more to close the position that it opens.
-    trades = np.empty(2 * len(weights) if record else 0, TRADE)
-    wanted = np.zeros(n_symbols, np.float64)
-    navs, returns = np.empty(len(tape.bars), np.float64), np.empty(len(tape.bars), np.float64)
-    account = accounts[0]
-    account.cash = counted_nav = tariff.capital
+
+    edges: Ints
+    symbol: Ints
+    weight: Floats
+    kept: Bools
+
+
+class State(NamedTuple):
+    """One account. `places` is scratch: each symbol's place in the book, or −1. `trades` may have no rows."""
+
+    accounts: Records
+    book: Records
+    places: Ints
+    navs: Floats
+    returns: Floats
+    trades: Records
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def advance(
+    data: LedgerData, rates: CostRates, stops: Stops, orders: Orders, state: State, until: int
+) -> bool:
+    """Walk the steps before `until`. Returns False if it stopped early because `trades` needs more rows."""
+    account, book, trades = state.accounts[0], state.book, state.trades
     overlaid = min(stops.loss, stops.trailing, stops.bars) < np.inf
-    n_navs = n_returns = 0
-    short, exit_on = 0.0, NEVER
-    for step in range(len(tape.bars)):
-        bar, order = tape.bars[step], tape.orders[step]
-        borrow, financing = tariff.borrow * short, tariff.financing * max(-account.cash, 0.0)
-        account.cash -= borrow + financing
+    for step in range(account.step, until):
+        bar, order = data.first_bar + step, data.orders[step]
+        placed = orders.edges[order + 1] - orders.edges[order] if order >= 0 else 0
+        if 0 < len(trades) < account.trades + 2 * (account.held + placed):
+            return False
+        borrow, financing = rates.borrow * account.short, rates.financing * max(-account.overnight, 0.0)
+        interest = rates.interest * max(account.overnight, 0.0) * data.counted[step]
+        account.cash -= borrow + financing - interest
         account.borrow += borrow
         account.financing += financing
+        account.interest += interest
 
-        nav, short, oldest = _mark(book, account, tape.fill, tape.close, bar)
-        if overlaid and not tape.at_open:
-            exit_on = _trigger(book, account, stops, bar, tape.lag)
-        trading = nav > 0 and (order != HOLD or exit_on <= bar)
+        if account.ends_on <= bar:
+            _retire(book, account, trades, data, bar, bar)
+        nav, short = _mark(book, account, data.fill, data.close, bar)
+        if overlaid and not data.at_open:
+            _trigger(book, account, stops, bar, data.lag)
+        trading = nav > 0 and (order != HOLD or account.due <= bar)
         if trading:
-            if order >= 0:
-                _place(book, account, wanted, symbols, weights, edges[order], edges[order + 1])
-            _fill(book, account, trades, wanted, tape, tariff, bar, nav, order != HOLD)
-        if trading or (tape.at_open and nav > 0):
-            nav, short, oldest = _mark(book, account, tape.close, tape.close, bar)
-        cutoff = bar if order == CLOSE_OUT else bar - tape.stale_bars
-        if nav > 0 and oldest <= cutoff:
-            _retire(book, account, trades, tape, bar, cutoff)
-            nav, short, oldest = _mark(book, account, tape.close, tape.close, bar)
-        if overlaid and tape.at_open:
-            exit_on = _trigger(book, account, stops, bar, tape.lag)
+            if order != HOLD:
+                _place(book, account, state.places, orders, order, data.ends, bar)
+            _fund(book, account, data, rates, bar, nav)
+            _fill(book, account, trades, data, rates, bar, nav)
+        # A delisting return on the data's last bar has no later bar to be booked on.
+        ending = bar + 1 == account.ends_on == len(data.close)
+        if ending:
+            _retire(book, account, trades, data, bar, bar + 1)
+        if nav > 0 and (trading or ending or data.at_open):
+            nav, short = _mark(book, account, data.close, data.close, bar)
+        if overlaid and data.at_open:
+            _trigger(book, account, stops, bar, data.lag)
 
         nav = max(nav, 0.0)
-        navs[step] = nav / tariff.capital
-        n_navs += 1
-        if tape.counted[step] or nav == 0:
-            returns[n_returns] = nav / counted_nav - 1
-            counted_nav = nav
-            n_returns += 1
+        account.step, account.short, account.overnight = step + 1, short, account.cash
+        if data.shown[step] or nav == 0:
+            state.navs[account.navs] = nav / rates.capital
+            account.navs += 1
+        if data.counted[step] or nav == 0:
+            state.returns[account.returns] = nav / account.counted_nav - 1
+            account.counted_nav = nav
+            account.returns += 1
         if nav == 0:
             break
+    return True
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def holdings(data: LedgerData, state: State, bar: int) -> tuple[Floats, float]:
+    """Every symbol's share of NAV at a close, and NAV. With no lag, that bar has yet to be walked."""
+    account, weights = state.accounts[0], np.zeros(len(state.places), np.float64)
+    nav = account.cash
     for i in range(account.held):
-        account.stale_exits += book[i].priced_on < tape.bars[n_navs - 1]
-    return navs[:n_navs], returns[:n_returns], accounts, book[: account.held], trades[: account.trades]
+        position = state.book[i]
+        symbol, price = position.symbol, data.close[bar, position.symbol]
+        if position.ends_on <= bar:
+            nav += position.units * data.final_close[symbol]
+        else:
+            weights[symbol] = position.units * (price if price > 0 else position.mark)
+            nav += weights[symbol]
+    return weights / nav, nav
 
 
 @njit(cache=True, nogil=True)
-def _mark(
-    book: Records, account: Records, prices: Floats, close: Floats, bar: int
-) -> tuple[float, float, int]:
-    """Mark to `prices`. Returns NAV, the value sold short, and the bar of the oldest mark."""
-    value, short, oldest = 0.0, 0.0, NEVER
+def _mark(book: Records, account: Records, prices: Floats, close: Floats, bar: int) -> tuple[float, float]:
+    """Mark to `prices`. Returns NAV and the value sold short."""
+    value, short = 0.0, 0.0
     for i in range(account.held):
         position = book[i]
         price = prices[bar, position.symbol]
@@ -152,16 +182,16 @@ def _mark(
         worth = position.units * position.mark
         value += worth
         short -= min(worth, 0.0)
-        oldest = min(oldest, position.priced_on)
-    return account.cash + value, short, oldest
+    return account.cash + value, short
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
-def _trigger(book: Records, account: Records, stops: Stops, bar: int, lag: int) -> int:
-    """Order an exit for each position that has reached a limit. Returns the bar of the earliest."""
-    earliest = NEVER
+def _trigger(book: Records, account: Records, stops: Stops, bar: int, lag: int) -> None:
+    """Order an exit for each position that has reached a limit."""
     for i in range(account.held):
         position = book[i]
+        if position.units == 0:
+            continue
         side = 1.0 if position.units > 0 else -1.0
         position.best = side * max(side * position.best, side * position.mark)
         # The allowance makes a move of exactly the limit count, whichever way it rounds.
@@ -171,75 +201,154 @@ def _trigger(book: Records, account: Records, stops: Stops, bar: int, lag: int) 
             or bar - position.opened_on >= stops.bars
         ):
             position.exit_on = bar + lag
-        earliest = min(earliest, position.exit_on)
-    return earliest
+        account.due = min(account.due, position.exit_on)
 
 
 @njit(cache=True, nogil=True)
 def _place(
-    book: Records, account: Records, wanted: Floats, symbols: Ints, weights: Floats, start: int, stop: int
+    book: Records, account: Records, places: Ints, orders: Orders, decision: int, ends: Ints, bar: int
 ) -> None:
-    """Note a decision's weights in `wanted`, and give each new name an empty position."""
-    for i in range(account.held):
-        wanted[book[i].symbol] = np.nan
+    """Replace whatever orders are waiting with a decision's, and give each new name an empty position."""
+    symbols, weights, kept, held = orders.symbol, orders.weight, orders.kept, account.held
+    for i in range(held):
+        places[book[i].symbol], book[i].order, book[i].side = i, 0.0, 0.0
+    start, stop = (orders.edges[decision], orders.edges[decision + 1]) if decision >= 0 else (0, 0)
+    total = 0.0
     for target in range(start, stop):
-        symbol = symbols[target]
-        if not np.isnan(wanted[symbol]):
-            position = book[account.held]
-            position.symbol, position.units, position.exit_on = symbol, 0.0, NEVER
+        symbol, place = symbols[target], places[symbols[target]]
+        total += weights[target] if weights[target] > 0 else np.inf
+        if place < 0:
+            if ends[symbol] <= bar:
+                account.untraded += 1
+                continue
+            place, position = account.held, book[account.held]
+            position.symbol, position.units, position.mark, position.side = symbol, 0.0, 0.0, 0.0
+            position.exit_on, position.ends_on = NEVER, ends[symbol]
+            account.ends_on = min(account.ends_on, position.ends_on)
             account.held += 1
-        wanted[symbol] = weights[target]
+        book[place].order = np.nan if kept[target] else weights[target]
+    account.budget = max(total, 1.0)
+    for i in range(held):
+        places[book[i].symbol] = -1
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def _fund(book: Records, account: Records, data: LedgerData, rates: CostRates, bar: int, nav: float) -> None:
+    """Set each order's `room`: what the market allows and, in a long-only book, what its cash pays for."""
+    close, fill, raw_close, high, low = data.close, data.fill, data.raw_close, data.high, data.low
+    volume, tradable = data.volume, data.tradable
+    invested = purchases = unsold = 0.0
+    for i in range(account.held):
+        position = book[i]
+        symbol, worth = position.symbol, position.units * position.mark
+        invested += worth
+        # An exit that is due overrides an order that would keep the position.
+        if position.exit_on <= bar and not position.order * position.units <= 0:
+            position.order, position.side = 0.0, 0.0
+        if np.isnan(position.order):
+            continue
+        gap, price, new = position.order * nav - worth, fill[bar, symbol], position.side == 0
+        if new:
+            position.side = 1.0 if gap > 0 else -1.0
+        elif gap * position.side <= 0:
+            # While it waited, the price did the order's work.
+            position.order = np.nan
+            continue
+        blocked = not (price > 0 and tradable[bar, symbol])
+        if not blocked and (
+            rates.price_limit < np.inf or (len(high) and high[bar, symbol] == low[bar, symbol])
+        ):
+            blocked = _at_limit(close, high, low, symbol, bar, price, position.side, rates.price_limit)
+        position.room = 0.0 if blocked else np.inf
+        if not blocked and rates.volume_share < np.inf and volume[bar, symbol] > 0:
+            position.room = rates.volume_share * volume[bar, symbol] * raw_close[bar, symbol]
+            position.room *= price / close[bar, symbol]
+            account.capped += new and position.room < abs(gap)
+        account.untraded += new and blocked
+        moved = min(abs(gap), position.room)
+        invested += position.side * moved
+        purchases += moved * (gap > 0 and position.order > 0)
+        unsold += (abs(gap) - moved) * (gap < 0)
+    lacking = invested - account.budget * nav
+    if lacking > 1e3 * DUST * nav and purchases > 0:
+        share = max(1 - lacking / purchases, 0.0)
+        for i in range(account.held):
+            position = book[i]
+            worth = position.units * position.mark
+            if position.order > 0 and position.side > 0 and position.room > 0:
+                gap = position.order * nav - worth
+                if unsold > 0 or position.room < gap:
+                    position.room = share * min(gap, position.room)
+                else:
+                    # No sale is waiting to pay for the rest.
+                    position.order = (worth + share * gap) / nav
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def _at_limit(
+    close: Floats, high: Floats, low: Floats, symbol: int, bar: int, price: float, side: float, limit: float
+) -> bool:
+    """Whether the price has moved to a limit that stops a purchase (`side` +1) or a sale (−1)."""
+    before = bar - 1
+    while before >= 0 and not close[before, symbol] > 0:
+        before -= 1
+    move = side * (price / close[before, symbol] - 1) + DUST if before >= 0 else 0.0
+    if move >= LOCKED_MOVE and len(high) and high[bar, symbol] == low[bar, symbol]:
+        # A fund with one price a day has never had a range, and is not locked.
+        for earlier in range(before, -1, -1):
+            if high[earlier, symbol] > low[earlier, symbol]:
+                return True
+    return move >= limit
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
 def _fill(
-    book: Records,
-    account: Records,
-    trades: Records,
-    wanted: Floats,
-    tape: Tape,
-    tariff: Tariff,
-    bar: int,
-    nav: float,
-    rebalancing: bool,
+    book: Records, account: Records, trades: Records, data: LedgerData, rates: CostRates, bar: int, nav: float
 ) -> None:
-    """Fill the exits that are due and, on a rebalance, trade every name to `wanted`, which is cleared."""
-    close, fill, raw_close, volume = tape.close, tape.fill, tape.raw_close, tape.volume
-    rate_by_symbol, per_share, bar_rate = tariff.rate_by_symbol, tariff.per_share, tariff.rate_by_bar[bar]
-    kept = 0
+    """Trade each order as far as its `room` allows. The rest of it waits for the next bar."""
+    close, fill, raw_close, volume = data.close, data.fill, data.raw_close, data.volume
+    rate_by_symbol, half_spread = rates.rate_by_symbol, rates.half_spread
+    buy_rate, sell_rate = rates.buy_by_bar[bar], rates.sell_by_bar[bar]
+    kept, account.due = 0, NEVER
     for i in range(account.held):
         position = book[i]
-        symbol, exiting = position.symbol, position.exit_on <= bar
-        # An exit that is due overrides a rebalance that would keep the position.
-        dropped = np.isnan(wanted[symbol]) or (exiting and wanted[symbol] * position.units > 0)
-        target = 0.0 if dropped else wanted[symbol] * nav
-        wanted[symbol] = 0.0
-        price = fill[bar, symbol]
-        if not (price > 0 and close[bar, symbol] > 0):
-            account.untraded += rebalancing
-        elif rebalancing or exiting:
+        if not np.isnan(position.order) and position.room > DUST * nav:
+            symbol, price = position.symbol, fill[bar, position.symbol]
             raw_price = raw_close[bar, symbol] * (price / close[bar, symbol])
-            value, closing = order_value(target, position.units * price, raw_price, nav, tariff.whole_shares)
-            if value != 0 and (closing or abs(value) >= tariff.min_trade):
-                rate = bar_rate if np.isnan(rate_by_symbol[symbol]) else rate_by_symbol[symbol]
-                cost = abs(value) * (rate + per_share[symbol] / raw_price)
+            target, worth = position.order * nav, position.units * price
+            value, closing = order_value(target, worth, raw_price, nav, rates.whole_shares)
+            done = max(abs(value), abs(target - worth)) <= position.room
+            if abs(value) > position.room:
+                allowed = (
+                    np.trunc(position.room / raw_price) * raw_price if rates.whole_shares else position.room
+                )
+                value, closing = np.sign(value) * allowed, False
+            if done:
+                position.order = np.nan
+            if value != 0 and (closing or abs(value) >= rates.min_trade):
+                rate = rate_by_symbol[symbol]
+                rate = (buy_rate if value > 0 else sell_rate) if np.isnan(rate) else rate
+                cost = abs(value) * (rate + (half_spread[symbol] + rates.commission) / raw_price)
+                cost += max(rates.min_fee - abs(value) * (rate + rates.commission / raw_price), 0.0)
                 account.trading += cost
-                if tariff.impact > 0:
-                    move = _price_move(close, raw_close, volume, symbol, bar - tape.lag, abs(value))
-                    impact = tariff.impact * move * abs(value) if np.isfinite(move) else 0.0
+                if rates.impact > 0:
+                    move = _price_move(close, raw_close, volume, symbol, bar - data.lag, abs(value))
+                    impact = rates.impact * move * abs(value) if np.isfinite(move) else 0.0
                     account.unknown_impact += not np.isfinite(move)
                     account.impact += impact
                     cost += impact
                 units = 0.0 if closing else position.units + value / price
                 if units * position.units <= 0:
+                    account.overlay_exits += position.exit_on <= bar
                     position.entry = position.best = position.mark = price
                     position.opened_on = position.priced_on = bar
                     position.exit_on = NEVER
                 position.units = units
-                account.overlay_exits += exiting
                 account.turnover += abs(value) / nav
-                _settle(account, trades, bar, symbol, raw_price, value, cost)
-        if position.units != 0:
+                _settle(account, trades, bar, symbol, raw_price, value, cost, value / raw_price, units)
+        waiting = not np.isnan(position.order) and (position.units != 0 or position.order != 0)
+        if waiting or position.units != 0:
+            account.due = min(account.due, bar + 1 if waiting else position.exit_on)
             book[kept] = position
             kept += 1
     account.held = kept
@@ -256,6 +365,18 @@ def order_value(
         return -held, True
     value = np.rint((target - held) / raw_price) * raw_price if whole_shares else target - held
     return value if abs(value) > DUST * nav else 0.0, False
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def price_moves(
+    close: Floats, raw_close: Floats, volume: Floats, symbols: Ints, known: int, value: float
+) -> Floats:
+    """What `impact` is multiplied by, for a trade of `value` in each name that is decided on bar `known`."""
+    moves = np.empty(len(symbols), np.float64)
+    for i in range(len(symbols)):
+        move = _price_move(close, raw_close, volume, symbols[i], known, value)
+        moves[i] = move if np.isfinite(move) else 0.0
+    return moves
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
@@ -277,30 +398,39 @@ def _price_move(
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
-def _retire(book: Records, account: Records, trades: Records, tape: Tape, bar: int, cutoff: int) -> None:
-    """Cash in the names last priced by `cutoff`, at that mark and any delisting return, free of cost."""
-    kept = 0
+def _retire(book: Records, account: Records, trades: Records, data: LedgerData, bar: int, by: int) -> None:
+    """Cash in the names that have ended `by` that bar, free of cost."""
+    kept, account.ends_on = 0, NEVER
     for i in range(account.held):
         position = book[i]
-        if position.priced_on > cutoff:
+        if position.ends_on > by:
+            account.ends_on = min(account.ends_on, position.ends_on)
             book[kept] = position
             kept += 1
-            continue
-        last, symbol, price = position.priced_on, position.symbol, position.mark
-        if len(tape.delisting_return) and np.isfinite(tape.delisting_return[last, symbol]):
-            price *= 1 + tape.delisting_return[last, symbol]
-        raw_price = tape.raw_close[last, symbol] * (price / tape.close[last, symbol])
-        _settle(account, trades, bar, symbol, raw_price, -position.units * price, 0.0)
-        account.stale_exits += 1
+        elif position.units != 0:
+            last, symbol, price = position.priced_on, position.symbol, data.final_close[position.symbol]
+            per_unit = data.close[last, symbol] / data.raw_close[last, symbol]
+            value, shares = -position.units * price, -position.units * per_unit
+            _settle(account, trades, bar, symbol, price / per_unit, value, 0.0, shares, 0.0)
+            account.stale_exits += 1
     account.held = kept
 
 
 @njit(cache=True, nogil=True)
 def _settle(
-    account: Records, trades: Records, bar: int, symbol: int, price: float, value: float, cost: float
+    account: Records,
+    trades: Records,
+    bar: int,
+    symbol: int,
+    price: float,
+    value: float,
+    cost: float,
+    shares: float,
+    units: float,
 ) -> None:
     account.cash -= value + cost
     if len(trades):
         trade = trades[account.trades]
         trade.bar, trade.symbol, trade.price, trade.value, trade.cost = bar, symbol, price, value, cost
+        trade.shares, trade.units = shares, units
         account.trades += 1

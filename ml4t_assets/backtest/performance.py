@@ -13,7 +13,7 @@ ROUNDING = 1e-14
 
 
 class Performance(NamedTuple):
-    """Annualised at a zero risk-free rate. `drawdown_bars` is how long the deepest drawdown lasted."""
+    """Annualised. `drawdown_bars` is how long the deepest drawdown lasted."""
 
     sharpe: float
     total_return: float
@@ -25,6 +25,14 @@ class Performance(NamedTuple):
     drawdown_bars: float
 
 
+class Active(NamedTuple):
+    """A record against its benchmark, annualised. `active_return` is compounded: (NAV / benchmark)^(1/years) − 1."""
+
+    information_ratio: float
+    tracking_error: float
+    active_return: float
+
+
 def sharpe(returns: Floats, bars_per_year: float) -> float:
     """√(bars a year) × mean / sample sd."""
     if len(returns) < 2:
@@ -33,16 +41,19 @@ def sharpe(returns: Floats, bars_per_year: float) -> float:
     return math.sqrt(bars_per_year) * _ratio(mean, sd)
 
 
-def performance(returns: Floats, bars_per_year: float) -> Performance:
-    """Sortino divides the mean by √mean(min(r, 0)²); Calmar divides CAGR by the deepest drawdown."""
+def performance(returns: Floats, bars_per_year: float, risk_free: float = 0.0) -> Performance:
+    """Sortino divides the mean by √mean(min(r, 0)²); Calmar divides CAGR by the deepest drawdown.
+
+    The Sharpe and Sortino ratios are of the returns less `risk_free`, a rate for one bar.
+    """
     if not len(returns):
         return Performance(*[math.nan] * len(Performance._fields))
-    mean, sd = _mean_and_sd(returns)
+    mean, sd = _mean_and_sd(returns - risk_free)
     nav = np.concatenate(([1.0], np.cumprod(1 + returns)))
     with np.errstate(over="ignore"):
         cagr = float(max(nav[-1], 0.0) ** (bars_per_year / len(returns)) - 1)
     depth, length = _deepest_drawdown(nav)
-    downside = math.sqrt(np.square(np.minimum(returns, 0)).sum() / len(returns))
+    downside = math.sqrt(np.square(np.minimum(returns - risk_free, 0)).sum() / len(returns))
     scale = math.sqrt(bars_per_year)
     return Performance(
         sharpe=scale * _ratio(mean, sd),
@@ -56,8 +67,26 @@ def performance(returns: Floats, bars_per_year: float) -> Performance:
     )
 
 
+def against(returns: Floats, benchmark: Floats | float, bars_per_year: float) -> Active:
+    """The information ratio is the Sharpe ratio of the returns less the benchmark's, on the bars that it has.
+
+    >>> round(against(np.array([0.03, 0.0]), np.array([0.01, 0.01]), 2).information_ratio, 3)
+    0.333
+    """
+    benchmark = np.broadcast_to(benchmark, returns.shape)
+    known = np.isfinite(benchmark)
+    if not known.any():
+        return Active(math.nan, math.nan, math.nan)
+    returns, benchmark = returns[known], benchmark[known]
+    mean, sd = _mean_and_sd(returns - benchmark)
+    with np.errstate(over="ignore", divide="ignore", invalid="ignore"):
+        growth = np.expm1((np.log1p(returns) - np.log1p(benchmark)).mean() * bars_per_year)
+    scale = math.sqrt(bars_per_year)
+    return Active(scale * _ratio(mean, sd), scale * sd, float(growth))
+
+
 def break_even(levels: Sequence[float] | Floats, results: Sequence[float] | Floats) -> float:
-    """The cost at which a result, such as Sharpe or total return, first falls to zero.
+    """The cost at which a result, such as the active return, first falls to zero.
 
     It is interpolated between levels: 0 if the lowest level already loses, infinite if the highest
     still gains, and NaN if no result is defined.

@@ -7,41 +7,37 @@ from numba import njit
 
 from ml4t_assets.arrays import Floats, Ints
 from ml4t_assets.backtest.decisions import Decisions
-from ml4t_assets.backtest.settings import Strategy
-from ml4t_assets.errors import InputError
+from ml4t_assets.backtest.strategy import Strategy
 
 
 class Targets(NamedTuple):
-    """Decision d holds `weight[edges[d]:edges[d + 1]]` in the keys `row[edges[d]:edges[d + 1]]`."""
+    """Decision d holds `weight[edges[d]:edges[d + 1]]` in the keys `row[edges[d]:edges[d + 1]]`.
+
+    Attributes:
+        cut_dates: decisions with too few names for k.
+        most_names: the most scored names that a decision chose from.
+    """
 
     edges: Ints
     row: Ints
     weight: Floats
     cut_dates: int = 0
+    most_names: int = 0
 
 
-def build_targets(
-    scores: Floats, decisions: Decisions, strategy: Strategy, always_cut: bool = False
-) -> Targets:
+def build_targets(scores: Floats, decisions: Decisions, strategy: Strategy) -> Targets:
     """Each decision's weights. A date whose scores are all equal holds nothing, except in the benchmark."""
     starts, stops = decisions.starts, decisions.stops
     if strategy.portfolio == "equal_weight":
         counts = stops - starts
-        edges = np.concatenate(([0], counts.cumsum()))
-        rows = np.arange(edges[-1]) + np.repeat(starts - edges[:-1], counts)
-        return Targets(edges, rows, np.repeat(1 / counts, counts))
+        return Targets(np.append(0, counts.cumsum()), decisions.keys()[0], np.repeat(1 / counts, counts))
     if strategy.portfolio == "demeaned":
         return Targets(*_demeaned(scores, starts, stops))
     k = strategy.top_k or 0
     edges, rows, weights, cut_dates, most = _extremes(
         scores, starts, stops, k, strategy.quantile or 0.0, strategy.long_short
     )
-    if strategy.long_short and 0 < most < 2 * k and not always_cut:
-        raise InputError(
-            f"Long the top {k} and short the bottom {k} needs {2 * k} names, but no decision date has "
-            f"more than {most}. Lower top_k, or turn long_short off."
-        )
-    return Targets(edges, rows, weights, cut_dates)
+    return Targets(edges, rows, weights, cut_dates, most)
 
 
 @njit(cache=True, nogil=True, error_model="numpy")

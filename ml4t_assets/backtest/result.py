@@ -1,9 +1,11 @@
 """What a backtest returns. Bars and symbols are positions in the market's dates and symbols."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ml4t_assets.arrays import Bools, Floats, Ints
+from ml4t_assets.backtest.ledger import Orders
 
 
 class Weights(NamedTuple):
@@ -15,13 +17,20 @@ class Weights(NamedTuple):
 
 
 class Trades(NamedTuple):
-    """A row per fill, in currency: the raw price, the value (negative for a sale) and its cost."""
+    """A row per fill, in currency: the raw price, the value (negative for a sale) and its cost.
+
+    Attributes:
+        shares: as traded, negative for a sale.
+        units: the position after the fill, which the adjusted close turns into a value. NaN for straddles.
+    """
 
     bar: Ints
     symbol: Ints
     price: Floats
     value: Floats
     cost: Floats
+    shares: Floats
+    units: Floats
 
 
 class Book(NamedTuple):
@@ -38,15 +47,20 @@ class Book(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Backtest:
-    """One strategy's history. `weights`, `trades` and `book` are None unless it was recorded.
+    """One strategy's history. `orders`, `gross_returns`, `weights`, `trades` and `book` need it recorded.
 
     Attributes:
         nav: on each of `bars`; 1 on the first decision date. An insolvent run ends on 0.
         returns: net, on each of `return_bars`: from the first fill on, with the entry cost in the first.
+        gross_returns: of the same orders without trading costs. Borrow and financing are still paid.
+        orders: what it ordered, which can be traded again at other costs.
+        risk_free: the interest on cash for one bar.
         turnover: traded value over NAV, a year.
-        trading_cost: proportional and per-share costs, in currency like the three other totals.
+        trading_cost: proportional and per-share costs, in currency like the other totals.
         stale_exits: positions that ended at their last price or delisting return, for want of a price.
-        untraded: orders that were not filled because the name had no price.
+        untraded: orders that could not fill on their bar: the name had no price, was suspended or was at a limit.
+        capped: orders that were larger than their bar's share of volume.
+        conflicts: for each limit that could not always hold, the number of such decisions.
         cut_dates: decisions with too few names for k.
         overlay_exits: positions that the overlay closed.
         unknown_impact: trades that paid no impact because the name had no recent volume or returns.
@@ -59,6 +73,8 @@ class Backtest:
     returns: Floats
     solvent: bool
     turnover: float
+    gross_returns: Floats | None = None
+    orders: Orders | None = None
     weights: Weights | None = None
     trades: Trades | None = None
     book: Book | None = None
@@ -66,8 +82,12 @@ class Backtest:
     impact_cost: float = 0.0
     borrow_cost: float = 0.0
     financing_cost: float = 0.0
+    interest: float = 0.0
+    risk_free: float = 0.0
     stale_exits: int = 0
     untraded: int = 0
+    capped: int = 0
+    conflicts: Mapping[str, int] = field(default_factory=dict)
     cut_dates: int = 0
     overlay_exits: int = 0
     unknown_impact: int = 0

@@ -8,11 +8,14 @@ from ml4t_assets.backtest.result import Backtest, Trades, Weights
 
 
 def nav_table(backtest: Backtest, dates: Dates) -> pl.DataFrame:
-    """`net_return` is null on the bars before statistics start."""
-    returns = np.full(len(backtest.bars), np.nan)
-    returns[np.searchsorted(backtest.bars, backtest.return_bars)] = backtest.returns
-    columns = {"timestamp": dates[backtest.bars], "nav": backtest.nav, "net_return": returns}
-    return pl.DataFrame(columns, nan_to_null=True)
+    """`net_return` and `gross_return` are null on the bars before statistics start."""
+    returns = np.full((2, len(backtest.bars)), np.nan)
+    returns[:, np.searchsorted(backtest.bars, backtest.return_bars)] = (
+        backtest.returns,
+        backtest.gross_returns,
+    )
+    columns = {"timestamp": dates[backtest.bars], "nav": backtest.nav}
+    return pl.DataFrame(columns | {"net_return": returns[0], "gross_return": returns[1]}, nan_to_null=True)
 
 
 def weights_table(backtest: Backtest, dates: Dates, symbols: tuple[str, ...]) -> pl.DataFrame:

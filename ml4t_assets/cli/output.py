@@ -11,9 +11,6 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     import polars as pl
 
-# A spreadsheet runs a cell that starts with one of these as a formula.
-_FORMULA = r"^([=+\-@\t\r])"
-
 
 def print_json(result: Any) -> None:
     """One object, with null for an undefined number."""
@@ -29,14 +26,12 @@ def print_csv(table: "pl.DataFrame") -> None:
     import polars as pl
     import polars.selectors as cs
 
+    from ml4t_assets.api.spreadsheets import csv_text
+
     for name in table.select(cs.nested()).columns:
         cells = [json.dumps(_jsonable(cell), default=str) for cell in table[name].to_list()]
         table = table.with_columns(pl.Series(name, cells, pl.String))
-    table = table.with_columns(
-        cs.string(include_categorical=True).cast(pl.String).str.replace(_FORMULA, "'$1")
-    )
-    names = pl.Series(table.columns).str.replace(_FORMULA, "'$1")
-    sys.stdout.write(table.rename(dict(zip(table.columns, names, strict=True))).write_csv())
+    sys.stdout.write(csv_text(table))
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]], indent: str = "") -> None:

@@ -104,6 +104,17 @@ def test_a_weekend_score_is_first_known_on_monday():
         (scores(X=[1], Y=[2]), {}, "Spell the symbols alike"),
         (scores(A=[1], B=[2]), {"horizon": 0}, "horizon"),
         (scores(A=[1], B=[2]), {"top_k": 2, "long_short": True}, "top"),
+        (scores(A=[1], B=[2]), {"top_k": 1, "portfolio": "demeaned"}, "either"),
+        (scores(A=[1], B=[2]), {"portfolio": "{rule: top_k}"}, "portfolio.k: this key is required"),
+        (scores(A=[1], B=[2]), {"portfolio": "{k: 1}"}, "portfolio.rule: this key is required"),
+        (scores(A=[1], B=[2]), {"portfolio": "optimizer"}, "Did you mean 'optimiser'"),
+        (scores(A=[1], B=[2]), {"portfolio": "{rule: top_k, k: 1, neutral: sector}"}, "needs a `groups`"),
+        (scores(A=[1], B=[2]), {"by_bps": 1}, "Did you mean 'buy_bps'"),
+        (
+            scores(A=[1], B=[2]),
+            {"top_k": 1, "benchmark": prices(days=DAYS[20:], X=[1, 2])},
+            "no return on any",
+        ),
     ],
 )
 def test_bad_input_names_its_cause(given, options, message):

@@ -30,14 +30,16 @@ def portfolio(scores, strategy):
 
 
 def trade_cost(market, costs, name, bar, known, value, raw):
+    own, value = costs.buy_bps if value > 0 else costs.sell_bps, abs(value)
+
     def by_symbol(levels, default):
         matches = [pattern for pattern in levels if fnmatchcase(market.symbols[name], pattern)]
         return levels[max(matches, key=len)] if matches else default
 
     eras = [start for start in costs.cost_bps_by_era if start <= market.dates[bar].item()]
-    bps = by_symbol(costs.cost_bps_by_symbol, costs.cost_bps_by_era[max(eras)] if eras else costs.cost_bps)
-    per_share = costs.commission_per_share + by_symbol(costs.half_spread_by_symbol, costs.half_spread)
-    cost = value * bps / 1e4 + value / raw * per_share
+    bps = costs.cost_bps_by_era[max(eras)] if eras else costs.cost_bps if own is None else own
+    fee = value * by_symbol(costs.cost_bps_by_symbol, bps) / 1e4 + value / raw * costs.commission_per_share
+    cost = max(fee, costs.min_fee) + value / raw * by_symbol(costs.half_spread_by_symbol, costs.half_spread)
     closes = market.close[max(known - 21, 0) : known + 1, name]
     returns = closes[1:] / closes[:-1] - 1
     if costs.impact and np.isfinite(returns).sum() > 1:
@@ -46,16 +48,66 @@ def trade_cost(market, costs, name, bar, known, value, raw):
     return cost
 
 
-def navs(market, execution, targets, end, overlay, costs):
-    """NAV in currency from bar 0 to `end`, given weights by decision bar."""
+def band(scores, held, k, hold_until):
+    """Long only, for scores without ties."""
+    ranked = sorted(
+        (name for name, score in enumerate(scores) if math.isfinite(score)), key=lambda n: -scores[n]
+    )
+    kept = [name for name in ranked[:hold_until] if held.get(name, 0) > 0]
+    names = (kept + [name for name in ranked if name not in kept])[:k]
+    return dict.fromkeys(names, 1 / len(names))
+
+
+def dropout(scores, held, k, swap):
+    """The steps of Qlib's TopkDropoutStrategy, with all its cash invested, where every name trades."""
+
+    def best_first(names):
+        return sorted(names, key=lambda name: -scores[name] if math.isfinite(scores[name]) else math.inf)
+
+    outside = [name for name, score in enumerate(scores) if name not in held and math.isfinite(score)]
+    newcomers = best_first(outside)[: swap + k - len(held)]
+    sold = [name for name in best_first([*held, *newcomers])[-swap:] if name in held]
+    bought = newcomers[: len(sold) + k - len(held)]
+    kept = {name: weight for name, weight in held.items() if name not in sold}
+    return kept | {name: (1 - sum(kept.values())) / len(bought) for name in bought}
+
+
+def can_trade(market, costs, name, bar, price, buying):
+    if math.isnan(price) or math.isnan(market.close[bar, name]) or market.volume[bar, name] == 0:
+        return False
+    earlier = market.close[:bar, name][np.isfinite(market.close[:bar, name])]
+    move = (price / earlier[-1] - 1) * (1 if buying else -1) if len(earlier) else 0
+    ranges = market.high[: bar + 1, name] - market.low[: bar + 1, name]
+    locked = ranges[-1] == 0 and move >= 0.045 and (ranges > 0).any()
+    return not locked and move < (costs.price_limit or math.inf)
+
+
+def navs(market, execution, rule, decided, end, overlay, costs):
+    """NAV in currency from bar 0 to `end`. `rule(bar, held)` gives the weights wanted on each bar of `decided`."""
     cash, units, marks, seen, entries, exits, history = costs.capital, {}, {}, {}, {}, {}, []
+    targets, waiting, buying, budget = {}, {}, {}, 1
 
     def mark(prices, bar):
         for name in np.flatnonzero(np.isfinite(prices)):
             marks[name], seen[name] = prices[name], bar
 
+    def worth(name):
+        return units[name] * marks[name] if name in units else 0.0
+
     def nav():
-        return cash + sum(held * marks[name] for name, held in units.items())
+        return cash + sum(map(worth, units))
+
+    def decide(bar):
+        held = {name: worth(name) / nav() for name in units}
+        for earlier in range(bar - execution.lag + 1, bar):
+            if earlier in targets:
+                held = {
+                    name: held.get(name, 0) if keep else weight
+                    for name, (weight, keep) in targets[earlier].items()
+                }
+        held = {name: weight for name, weight in held.items() if weight}
+        wanted, keeps = rule(bar, held)
+        targets[bar] = {n: (w, keeps and abs(w - held.get(n, 0)) <= 1e-12) for n, w in wanted.items()}
 
     def watch(bar):
         for name, held in units.items() if overlay else ():
@@ -70,53 +122,102 @@ def navs(market, execution, targets, end, overlay, costs):
             ):
                 exits.setdefault(name, bar + execution.lag)
 
+    def place(bar):
+        nonlocal waiting, buying, budget
+        if (new := targets.get(bar - execution.lag)) is not None:
+            weights = [weight for weight, _ in new.values()]
+            budget = math.inf if min(weights, default=0) < 0 else max(sum(weights), 1)
+            waiting, buying = (
+                dict.fromkeys(units, 0.0) | {name: weight for name, (weight, _) in new.items()},
+                {},
+            )
+            waiting = {name: weight for name, weight in waiting.items() if not new.get(name, (0, False))[1]}
+        for name, due in exits.items():
+            if due <= bar and (name not in waiting or waiting[name] * units[name] > 0):
+                waiting[name], buying[name] = 0.0, units[name] < 0
+
+    def allowances(prices, bar, before):
+        """The value that each waiting order may trade."""
+        gaps, allowed = {name: weight * before - worth(name) for name, weight in waiting.items()}, {}
+        for name, gap in gaps.items():
+            if buying.setdefault(name, gap > 0) != (gap > 0):
+                del waiting[name]
+            elif not can_trade(market, costs, name, bar, prices[name], gap > 0):
+                allowed[name] = 0
+            else:
+                raw = prices[name] * market.raw_close[bar, name] / market.close[bar, name]
+                allowed[name] = (costs.max_volume_share or math.inf) * market.volume[bar, name] * raw
+        moves = {name: math.copysign(min(abs(gaps[name]), allowed[name]), gaps[name]) for name in allowed}
+        purchases = {name: move for name, move in moves.items() if move > 0 and waiting[name] > 0}
+        lacking = sum(map(worth, units)) + sum(moves.values()) - budget * before
+        for name, move in purchases.items() if lacking > 1e-9 * before else ():
+            allowed[name] = move * max(1 - lacking / sum(purchases.values()), 0)
+            if move == gaps[name] and all(moves[other] == gaps[other] for other in moves if gaps[other] < 0):
+                waiting[name], allowed[name] = (worth(name) + allowed[name]) / before, math.inf
+        return allowed
+
     def trade(prices, bar):
         nonlocal cash
-        before, weights = nav(), targets.get(bar - execution.lag)
-        orders = {} if weights is None else dict.fromkeys(units, 0.0) | weights
-        for name, due in exits.items():
-            if due <= bar and orders.get(name, 0.0) * units[name] >= 0:
-                orders[name] = 0.0
-        for name, weight in orders.items():
-            price, held = prices[name], units.get(name, 0.0)
-            if math.isnan(price):
+        before = nav()
+        for name, most in allowances(prices, bar, before).items():
+            if most <= 1e-12 * before:
                 continue
+            price, held, weight = prices[name], units.get(name, 0.0), waiting[name]
             per_unit = market.close[bar, name] / market.raw_close[bar, name]
             raw = price / per_unit
-            shares = math.trunc(weight * before / raw) if costs.whole_shares else weight * before / raw
-            bought = shares - held * per_unit
+            shares = (
+                math.trunc(weight * before / raw + 1e-10 * np.sign(weight))
+                if costs.whole_shares
+                else weight * before / raw
+            )
+            bought, closing = shares - held * per_unit, not shares
             if shares and costs.whole_shares:
                 bought = round(bought)
-            if not bought or (shares and abs(bought * raw) < costs.min_trade):
+            if max(abs(bought * raw), abs(weight * before - held * price)) <= most:
+                del waiting[name]
+            if abs(bought * raw) > most:
+                bought, closing = (
+                    math.copysign(most // raw if costs.whole_shares else most / raw, bought),
+                    False,
+                )
+            if not bought or (not closing and abs(bought * raw) < max(costs.min_trade, 1e-12 * before)):
                 continue
-            cash -= bought * raw
-            cash -= trade_cost(market, costs, name, bar, bar - execution.lag, abs(bought * raw), raw)
-            units[name] = held + bought / per_unit if shares else 0.0
+            cash -= bought * raw + trade_cost(
+                market, costs, name, bar, bar - execution.lag, bought * raw, raw
+            )
+            units[name] = 0.0 if closing else held + bought / per_unit
             if units[name] * held <= 0:
                 entries[name] = (bar, [price])
                 exits.pop(name, None)
-            if not shares:
+            if not units[name]:
                 del units[name]
 
     for bar in range(end + 1):
-        short = sum(-held * marks[name] for name, held in units.items() if held < 0)
-        cash -= (short * costs.borrow_bps + max(-cash, 0) * costs.financing_bps) / 1e4 / 252
+        short = sum(-worth(name) for name, held in units.items() if held < 0)
+        earned = max(cash, 0) * costs.interest_bps * (bar >= execution.lag + (execution.fill == "close"))
+        cash += (earned - short * costs.borrow_bps - max(-cash, 0) * costs.financing_bps) / 1e4 / 252
+        for name in [name for name in units if math.isfinite(market.delisting_return[bar - 1, name])]:
+            cash += (
+                units.pop(name) * market.close[bar - 1, name] * (1 + market.delisting_return[bar - 1, name])
+            )
+            exits.pop(name, None)
+            waiting.pop(name, None)
         prices = market.open[bar] if execution.fill == "open" else market.close[bar]
         mark(prices, bar)
         if nav() <= 0:
             return [*history, 0.0]
         if execution.fill == "close":
             watch(bar)
+        if bar in decided and not execution.lag:
+            decide(bar)
+        place(bar)
         trade(prices, bar)
         mark(market.close[bar], bar)
-        for name in [name for name in units if bar - seen[name] >= 10]:
-            cash += (
-                units.pop(name) * marks[name] * (1 + np.nan_to_num(market.delisting_return[seen[name], name]))
-            )
-            exits.pop(name, None)
         if execution.fill == "open":
             watch(bar)
         if nav() <= 0:
             return [*history, 0.0]
+        if bar in decided and execution.lag:
+            decide(bar)
         history.append(nav())
     return history

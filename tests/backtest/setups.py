@@ -1,5 +1,7 @@
 """Small markets and scores for the backtest tests."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from ml4t_assets.backtest.decisions import Decisions
@@ -37,10 +39,13 @@ def dense(weights, shape):
 
 
 def rough_market(seed, n_dates=70, n_symbols=9):
-    """Prices with dividends, a split, gaps, a late listing, a suspension and two delistings."""
+    """Prices with dividends, a split, gaps, a late listing, a halt, suspensions, locked bars and two endings."""
     rng = np.random.default_rng(seed)
     shape = (n_dates, n_symbols)
-    close = rng.uniform(20, 200, n_symbols) * np.exp(np.cumsum(rng.normal(0, 0.03, shape), axis=0))
+    suspended, locked = rng.random((2, *shape)) < 0.03
+    suspended[0] = suspended[29] = False
+    moves = np.where(locked, rng.choice([-0.1, 0.1], shape), rng.normal(0, 0.03, shape))
+    close = rng.uniform(20, 200, n_symbols) * np.exp(np.cumsum(moves * ~suspended, axis=0))
     close[rng.random(shape) < 0.03] = np.nan
     close[:15, 1] = close[30:, 2] = close[41:, 3] = close[20:34, 4] = np.nan
     close[29, 2] = close[:29, 2][np.isfinite(close[:29, 2])][-1]
@@ -48,10 +53,15 @@ def rough_market(seed, n_dates=70, n_symbols=9):
     factor[35:, 0] *= 2
     delisting = np.full(shape, np.nan)
     delisting[29, 2] = -0.4
-    return market_of(
+    moving = ~(locked | suspended)
+    opening = close * np.exp(rng.normal(0, 0.01, shape) * moving)
+    market = market_of(
         close,
         raw_close=close / factor,
-        open=close * np.exp(rng.normal(0, 0.01, shape)),
-        volume=np.where(np.isnan(close), np.nan, rng.lognormal(10, 0.5, shape)),
+        open=opening,
+        high=np.maximum(opening, close),
+        low=np.minimum(opening, close),
+        volume=np.where(np.isnan(close), np.nan, rng.lognormal(10, 0.5, shape) * ~suspended),
         delisting_return=delisting,
     )
+    return replace(market, suspended=market.volume == 0)

@@ -8,8 +8,8 @@ from sklearn.covariance import ledoit_wolf
 from ml4t_assets.backtest.allocators import history
 from ml4t_assets.backtest.allocators.table import ALLOCATORS
 from ml4t_assets.backtest.engine import Outcomes
+from ml4t_assets.backtest.ledger_data import read_only
 from ml4t_assets.backtest.settings import ALLOCATOR_WORDS, Strategy
-from ml4t_assets.backtest.tape import read_only
 from tests.backtest.setups import backtester, dense, market_of
 
 SHAPE = (100, 40)
@@ -111,16 +111,24 @@ def test_new_and_motionless_names_keep_an_equal_weight(allocator):
     assert weights[weights > 0].sum() == pytest.approx(1)
 
 
-def test_score_weights_follow_the_size_of_the_score():
-    weights = weights_of("score_weighted")[0]
-    for side, names in sides(0):
-        np.testing.assert_allclose(weights[names], side * abs(SCORES[0, names]) / abs(SCORES[0, names]).sum())
+@pytest.mark.parametrize("shift", [0, 100])
+def test_score_weights_follow_the_distance_from_the_mean_whatever_its_level(shift):
+    strategy = Strategy(top_k=2, long_short=True, allocator="score_weighted")
+    weights = backtester(market_of([[10] * 5]), 1, 1).targets(np.array([1.0, 2, 5, 7, 10]) + shift, strategy)
+    assert weights.weight == pytest.approx([-4 / 7, -3 / 7, 2 / 7, 5 / 7])
+
+
+def test_a_cap_passes_weight_on_within_a_side_and_leaves_the_rest_in_cash():
+    engine, scores = backtester(market_of([[10] * 4]), 1, 1), np.array([16.0, 3, 1, -20])
+    for limit, expected in ((0.5, [0.5, 0.375, 0.125]), (0.36, [0.36, 0.36, 0.28]), (0.3, [0.3] * 3)):
+        weights = engine.targets(scores, Strategy(top_k=3, allocator="score_weighted", max_weight=limit))
+        assert weights.weight == pytest.approx(expected)
 
 
 def test_a_tie_keeps_its_part_share_under_an_allocator():
     engine = backtester(market_of([[10] * 4]), 1, 1)
-    weights = engine.targets(np.array([3.0, 2, 2, 1]), Strategy(top_k=2, allocator="score_weighted"))
-    assert weights.weight == pytest.approx([0.6, 0.2, 0.2])
+    weights = engine.targets(np.array([3.0, 1, 1, -5]), Strategy(top_k=2, allocator="score_weighted"))
+    assert weights.weight == pytest.approx([0.75, 0.125, 0.125])
 
 
 @pytest.mark.parametrize("in_score_units", [True, False])

@@ -39,16 +39,85 @@ def test_a_delisted_name_keeps_its_loss_and_is_counted():
     assert (result.nav, result.stale_exits) == (approx([1, 0.95, 1]), 1)
 
 
-def test_a_delisting_return_is_taken_after_ten_bars_without_a_price():
+@pytest.mark.parametrize("end", range(2, 14))
+def test_a_delisting_return_is_booked_once_on_the_next_bar_wherever_the_backtest_ends(end):
     market = market_of([10, 8] + [nan] * 12, delisting_return=[[nan], [-0.5]] + [[nan]] * 12)
-    result = run(market, [1], ALL)
-    assert result.nav == approx([1] + [0.8] * 10 + [0.4] * 3)
-    assert (result.stale_exits, result.trades.bar[-1], result.trades.price[-1]) == (1, 11, 4)
+    result = run(market, [1], ALL, rebalance=end)
+    assert result.nav == approx([1, 0.8] + [0.4] * (end - 1))
+    assert (result.stale_exits, result.trades.bar[-1], result.trades.price[-1]) == (1, 2, 4)
 
 
-def test_a_name_without_a_price_is_not_bought():
-    result = run(market_of([[10, 10], [nan, 10], [20, 11]]), [1, 1], ALL, lag=1)
-    assert (result.nav[-1], result.untraded, result.trades.symbol.tolist()) == (approx(1.05), 1, [1])
+def test_a_delisting_return_on_the_last_bar_of_the_data_is_booked():
+    assert run(market_of([10, 8], delisting_return=[[nan], [-0.5]]), [1], ALL).nav == approx([1, 0.4])
+
+
+@pytest.mark.parametrize("halt", [9, 11, 60])
+def test_a_halted_name_books_its_gap_when_it_reopens_and_its_money_buys_nothing_meanwhile(halt):
+    close = np.array([[10, 10]] + [[nan, 10]] * halt + [[2, 10], [2, 11]])
+    result = run(market_of(close), [[2, 1]] + [[1, 2]] * (halt + 1), Strategy(top_k=1), rebalance=1)
+    assert result.nav == approx([1] * (halt + 1) + [0.2, 0.22])
+    assert result.trades.bar.tolist() == [0, halt + 1, halt + 1]
+
+
+def test_a_name_with_no_price_for_over_a_year_leaves_at_its_last():
+    market = market_of([[10, 10], [8, 10]] + [[nan, 10]] * 298)
+    result = run(market, [2, 1], Strategy(top_k=1), rebalance=299)
+    assert (market.dates[result.trades.bar[-1]] - market.dates[1]).astype(int) in range(366, 370)
+    assert (result.nav[-1], result.book.cash, result.stale_exits) == approx((0.8, 1, 1))
+
+
+def test_a_halt_over_a_gap_between_runs_is_booked_when_the_name_reopens():
+    market, bar = market_of([10, 10, 10] + [nan] * 5 + [2] + [4] * 6), np.array([0, 1, 12])
+    decisions = Decisions.schedule(market.dates, bar, np.zeros_like(bar), 1, breaks=[12])
+    result = Backtester(market, Execution(), decisions).run(np.ones(3), ALL, FREE)
+    assert (result.trades.bar.tolist(), result.nav[-1]) == ([1, 8, 13], approx(0.2))
+
+
+def test_an_order_for_a_name_without_a_price_waits_for_one():
+    result = run(market_of([[10, 10], [nan, 10], [20, 10], [22, 10]]), [1, 1], ALL, lag=1)
+    assert (result.nav[-1], result.untraded, result.trades.bar.tolist()) == (approx(1.05), 1, [1, 2])
+
+
+def test_the_next_decision_replaces_an_order_that_is_still_waiting():
+    market = market_of([[10, 10], [nan, 10], [nan, 10], [20, 10]])
+    assert run(market, [[2, 1], [1, 2]], Strategy(top_k=1), rebalance=1, lag=1).trades.symbol.tolist() == [1]
+
+
+@pytest.mark.parametrize(("move", "long_fills", "short_fills"), [(1.1, 2, 1), (0.9, 1, 2), (1.03, 1, 1)])
+def test_a_locked_bar_stops_orders_in_its_own_direction_only(move, long_fills, short_fills):
+    close = np.array([[10, 10], [10 * move, 10], [10, 10]])
+    spread = np.array([[0.1, 0.1], [0, 0.1], [0.1, 0.1]])
+    market = market_of(close, high=close + spread, low=close - spread)
+    for scores, bar in (([2, 1], long_fills), ([1, 2], short_fills)):
+        trades = run(market, scores, BOTH_ENDS, lag=1).trades
+        assert trades.bar[trades.symbol == 0].tolist() == [bar]
+
+
+def test_a_fund_with_one_price_a_day_is_never_locked():
+    close = [[10], [11], [12]]
+    assert run(market_of(close, high=close, low=close), [1], ALL, lag=1).trades.bar.tolist() == [1]
+
+
+def test_a_price_limit_is_measured_at_the_price_of_the_fill():
+    market, costs = market_of([100, 109.5, 110], open=[[100], [101], [110]]), Costs(price_limit=0.095)
+    assert run(market, [1], ALL, costs, lag=1).trades.bar.tolist() == [2]
+    assert run(market, [1], ALL, costs, lag=1, fill="open").trades.bar.tolist() == [1]
+
+
+def test_an_order_takes_its_share_of_each_bars_volume_until_it_is_done():
+    costs = FREE.model_copy(update={"max_volume_share": 0.1})
+    result = run(market_of([10] * 5, volume=[[400]] * 5), [1], ALL, costs)
+    assert (result.trades.shares, result.capped) == (approx([40, 40, 20]), 1)
+
+
+def test_each_side_pays_its_own_rate_and_at_least_the_fee():
+    costs = Costs(buy_bps=5, sell_bps=15, min_fee=1, capital=1000)
+    assert run(market_of([[10, 10]] * 2), [2, 1], BOTH_ENDS, costs).trades.cost == approx([1, 1.5])
+
+
+def test_cash_earns_interest():
+    costs = Costs(interest_bps=252, cost_bps=0)
+    assert run(market_of([[10, 10]] * 3), [2, 1], BOTH_ENDS, costs).returns == approx([1e-4] * 2)
 
 
 @pytest.mark.parametrize("missing", [nan, np.inf])
@@ -135,3 +204,5 @@ def test_options_that_the_data_cannot_serve_are_refused():
         run(market_of([10, 11]), [1], ALL, lag=1, fill="open")
     with pytest.raises(InputError, match="volumes"):
         run(market_of([10, 11]), [1], ALL, Costs(impact=1))
+    with pytest.raises(InputError, match="volumes"):
+        run(market_of([10, 11]), [1], ALL, Costs(max_volume_share=0.1))

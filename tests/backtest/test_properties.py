@@ -12,10 +12,10 @@ from ml4t_assets.backtest.engine import Outcomes
 from ml4t_assets.backtest.settings import ALLOCATOR_WORDS, Costs, Execution, Overlay, Strategy
 from ml4t_assets.parallel import map_threads
 from tests.backtest import reference
-from tests.backtest.setups import backtester, dense, rough_market
+from tests.backtest.setups import backtester, dense, market_of, rough_market
 
 SCORED = 60
-MATRICES = ("close", "raw_close", "open", "volume", "delisting_return")
+MATRICES = ("close", "raw_close", "open", "high", "low", "volume", "delisting_return", "suspended")
 
 
 def either(*values):
@@ -26,7 +26,7 @@ seeds = st.integers(0, 10_000)
 rebalances = either(1, 3, 7, 25)
 executions = either(*({"lag": lag} for lag in (0, 1, 3)), *({"lag": lag, "fill": "open"} for lag in (1, 2)))
 overlays = either(None, Overlay(stop_loss=0.03), Overlay(trailing_stop=0.04), Overlay(time_exit=4))
-tariffs = st.builds(
+cost_settings = st.builds(
     Costs,
     cost_bps=either(0, 10),
     cost_bps_by_era=either({}, {date(2024, 3, 1): 3, date(2024, 2, 1): 30}),
@@ -40,6 +40,12 @@ tariffs = st.builds(
     capital=either(3e3, 1e6),
     whole_shares=st.booleans(),
     min_trade=either(0, 100),
+    buy_bps=either(None, 5),
+    sell_bps=either(None, 15),
+    min_fee=either(0, 2),
+    interest_bps=either(0, 400),
+    max_volume_share=either(None, 0.05),
+    price_limit=either(None, 0.04),
 )
 
 
@@ -54,6 +60,19 @@ def strategies(allocators=tuple(ALLOCATOR_WORDS)):
         st.builds(Strategy, top_k=st.integers(1, 4), **picking),
         st.builds(Strategy, portfolio=st.just("quantile"), quantile=either(0.25, 0.5), **picking),
         st.builds(Strategy, portfolio=either("demeaned", "equal_weight"), overlay=overlays),
+    )
+
+
+def any_strategy(ties=True):
+    """With the rules that see their holdings. The swap rule breaks ties by symbol."""
+    shared = {"top_k": st.integers(2, 4), "long_short": st.booleans(), "max_weight": either(None, 0.4)}
+    return st.one_of(
+        strategies(),
+        st.builds(Strategy, tranches=st.just(3), **shared),
+        st.builds(
+            Strategy, hold_until=st.just(6), allocator=either("equal", "hrp"), overlay=overlays, **shared
+        ),
+        *[st.builds(Strategy, swap=either(1, 2), overlay=overlays, **shared)] * ties,
     )
 
 
@@ -73,19 +92,72 @@ def backtest(market, scores, labels, strategy, costs, rebalance, execution):
 
 
 @settings(max_examples=200)
-@given(seeds, strategies(["equal"]), tariffs, rebalances, executions)
+@given(seeds, strategies(["equal"]), cost_settings, rebalances, executions)
 def test_nav_matches_a_plain_loop(seed, strategy, costs, rebalance, execution):
     market, (scores, labels) = rough_market(seed), forecasts(seed)
     result = backtest(market, scores, labels, strategy, costs, rebalance, execution)
-    targets = {bar: reference.portfolio(scores[bar], strategy) for bar in range(0, SCORED, rebalance)}
-    end = min(max(targets) + rebalance + execution["lag"], len(market.dates) - 1)
-    expected = reference.navs(market, Execution(**execution), targets, end, strategy.overlay, costs)
+
+    def rule(bar, held):
+        return reference.portfolio(scores[bar], strategy), False
+
+    assert_matches_the_loop(result, market, rule, strategy.overlay, costs, rebalance, execution)
+
+
+def assert_matches_the_loop(result, market, rule, overlay, costs, rebalance, execution):
+    decided = range(0, SCORED, rebalance)
+    end = min(max(decided) + rebalance + execution["lag"], len(market.dates) - 1)
+    expected = reference.navs(market, Execution(**execution), rule, decided, end, overlay, costs)
     np.testing.assert_allclose(result.nav[1:] * costs.capital, expected[1:], rtol=1e-9)
     assert np.prod(1 + result.returns) == pytest.approx(result.nav[-1])
 
 
 @settings(max_examples=60)
-@given(seeds, strategies(), tariffs, rebalances, executions)
+@given(seeds, st.integers(1, 4), st.integers(0, 4), overlays, cost_settings, rebalances, executions)
+def test_the_band_matches_a_plain_loop(seed, k, slack, overlay, costs, rebalance, execution):
+    market, (_, scores) = rough_market(seed), forecasts(seed)
+    strategy = Strategy(top_k=k, hold_until=k + slack, overlay=overlay)
+    result = backtest(market, scores, scores, strategy, costs, rebalance, execution)
+
+    def rule(bar, held):
+        return reference.band(scores[bar], held, k, k + slack), True
+
+    assert_matches_the_loop(result, market, rule, overlay, costs, rebalance, execution)
+
+
+@settings(max_examples=30)
+@given(seeds, st.integers(2, 5), st.integers(1, 2), rebalances, executions)
+def test_the_swap_rule_matches_qlibs_steps(seed, k, swap, rebalance, execution):
+    close = 50 * np.exp(np.random.default_rng(seed).normal(0, 0.02, (70, 9)).cumsum(axis=0))
+    others = {"high": close * 1.01, "low": close * 0.99, "volume": close, "delisting_return": close * np.nan}
+    market, (_, scores) = market_of(close, open=close * 1.005, **others), forecasts(seed)
+    scores[np.arange(SCORED), np.arange(SCORED) % 9] = np.nan
+    result = backtest(market, scores, scores, Strategy(top_k=k, swap=swap), Costs(), rebalance, execution)
+
+    def rule(bar, held):
+        return reference.dropout(scores[bar], held, k, swap), True
+
+    assert_matches_the_loop(result, market, rule, None, Costs(), rebalance, execution)
+
+
+@settings(max_examples=60)
+@given(seeds, any_strategy(), cost_settings, rebalances, executions)
+def test_nothing_fills_against_the_market_and_a_long_book_does_not_borrow(
+    seed, strategy, costs, rebalance, execution
+):
+    market = rough_market(seed)
+    free = costs.model_copy(update={"whole_shares": False, "min_trade": 0, "financing_bps": 0}).flat()
+    trades = backtest(market, *forecasts(seed), strategy, free, rebalance, execution).trades
+    prices = market.open if execution.get("fill") else market.close
+    for bar, name, value, shares in zip(trades.bar, trades.symbol, trades.value, trades.shares, strict=True):
+        if (bar, name) != (30, 2):
+            assert reference.can_trade(market, free, name, bar, prices[bar, name], value > 0)
+            assert abs(shares) <= (free.max_volume_share or np.inf) * market.volume[bar, name] * (1 + 1e-9)
+    if strategy.long_only and not free.interest_bps:
+        assert np.bincount(trades.bar, trades.value, 1).cumsum().max() <= free.capital * (1 + 1e-8)
+
+
+@settings(max_examples=60)
+@given(seeds, any_strategy(), cost_settings, rebalances, executions)
 def test_cash_plus_holdings_is_nav(seed, strategy, costs, rebalance, execution):
     market = rough_market(seed)
     result = backtest(market, *forecasts(seed), strategy, costs, rebalance, execution)
@@ -97,17 +169,19 @@ def test_cash_plus_holdings_is_nav(seed, strategy, costs, rebalance, execution):
     )
     holdings = units * market.close[last[end], np.arange(9)]
     cash = costs.capital - (trades.value + trades.cost).sum() - result.borrow_cost - result.financing_cost
+    cash += result.interest
     nav = result.nav[-1] * costs.capital
     assert cash + holdings.sum() == pytest.approx(nav, rel=1e-9)
     assert result.book.cash == pytest.approx(cash / nav, abs=1e-9)
     np.testing.assert_allclose(
         np.bincount(result.book.symbol, result.book.weight, 9), holdings / nav, atol=1e-9
     )
+    np.testing.assert_allclose(trades.shares * trades.price, trades.value)
     assert trades.cost.sum() == pytest.approx(result.trading_cost + result.impact_cost)
 
 
 @settings(max_examples=60)
-@given(seeds, strategies(), tariffs, rebalances, executions, st.permutations(range(9)))
+@given(seeds, any_strategy(ties=False), cost_settings, rebalances, executions, st.permutations(range(9)))
 def test_the_order_of_symbols_changes_nothing(seed, strategy, costs, rebalance, execution, order):
     market, (scores, labels) = rough_market(seed), forecasts(seed)
     shuffled = replace(
@@ -121,7 +195,7 @@ def test_the_order_of_symbols_changes_nothing(seed, strategy, costs, rebalance, 
 
 
 @settings(max_examples=60)
-@given(seeds, strategies(), tariffs, rebalances, executions, st.integers(5, 55))
+@given(seeds, any_strategy(), cost_settings, rebalances, executions, st.integers(5, 55))
 def test_later_data_changes_nothing_earlier(seed, strategy, costs, rebalance, execution, cut):
     def spliced(past, future, start=cut):
         return np.concatenate([past[:start], future[start:]])

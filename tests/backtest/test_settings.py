@@ -39,9 +39,48 @@ def test_a_strategy_describes_itself():
         (BacktestSettings, {"allocators": ["inverse_volatility"]}, "Did you mean 'inverse_vol'"),
         (BacktestSettings, {"overlays": ["stoploss"]}, "Did you mean 'stop_loss'"),
         (BacktestSettings, {"top_k": []}, "no portfolio"),
+        (BacktestSettings, {"portfolios": {"rule": "top_k", "k": 5, "hold_until": 4}}, "at least k"),
+        (
+            BacktestSettings,
+            {"portfolios": {"rule": "top_k", "k": 5, "swap": 1, "tranches": 2}},
+            "one of them",
+        ),
+        (BacktestSettings, {"portfolios": {"rule": "top_k", "k": 5, "swop": 1}}, "Did you mean 'swap'"),
+        (BacktestSettings, {"portfolios": {"rule": "optimiser", "risc": 1}}, "Did you mean 'risk'"),
         (BacktestSettings, {"cost_bps": -1}, "greater than or equal to 0"),
     ],
 )
 def test_bad_settings_say_what_is_wrong(kind, given, message):
     with pytest.raises(ValueError, match=message):
         kind(**given)
+
+
+def test_portfolios_take_the_blocks_settings_unless_they_have_their_own():
+    listed = [
+        {"rule": "top_k", "k": 50, "hold_until": 150, "neutral": "sector"},
+        {"rule": "top_k", "k": 50, "swap": 5, "long_short": False, "rebalance": 1, "max_weight": 0.1},
+        {"rule": "quantile", "share": 0.1, "tranches": 5},
+        {"rule": "optimiser", "risk": 0.08},
+        {"rule": "mine", "size": 3},
+        "demeaned",
+        "demeaned",
+    ]
+    block = BacktestSettings(portfolios=listed, long_short=True, max_weight=0.04)
+    assert [strategy.describe() for strategy in block.baselines()] == [
+        "long the top 50, short the bottom 50, equal weights, held while in the best 150, "
+        "scores neutral to sector, at most 4% a name",
+        "long the top 50, at most 5 swapped a decision, at most 10% a name, every bar",
+        "long the top 10%, short the bottom 10%, equal weights, in 5 staggered tranches, at most 4% a name",
+        "optimised, long-short, 8% risk, at most 4% a name",
+        "mine(size=3), at most 4% a name",
+        "long and short in proportion to demeaned scores, at most 4% a name",
+    ]
+    assert BacktestSettings.model_validate_json(block.model_dump_json()) == block
+    assert all(Strategy.model_validate_json(each.model_dump_json()) == each for each in block.baselines())
+
+
+def test_a_setting_left_at_its_default_is_not_in_the_json_that_names_a_trial():
+    assert " ".join(Strategy(top_k=1).model_dump()) == (
+        "portfolio top_k quantile long_short allocator allocator_window overlay instrument"
+    )
+    assert list(Costs().model_dump())[-3:] == ["capital", "whole_shares", "min_trade"]

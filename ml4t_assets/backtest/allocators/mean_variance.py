@@ -6,6 +6,7 @@ from numba import njit
 from ml4t_assets.arrays import Floats, Ints
 from ml4t_assets.backtest.allocators.history import Covariances, size_by_covariance
 from ml4t_assets.backtest.allocators.picks import Picks
+from ml4t_assets.backtest.allocators.score_weighted import standardised_scores
 
 TOLERANCE = 1e-10
 
@@ -16,25 +17,8 @@ def mean_variance(picks: Picks) -> Floats:
     Up to scale that is the least ½w'Σw − w'μ with w ≥ 0, found by active sets (Lawson and Hanson 1974).
     Σ is the Ledoit-Wolf covariance.
     """
-    means, sds = _moments(picks.scores, picks.decisions.starts, picks.decisions.stops)
-    gains = picks.side * (picks.scores[picks.row] - means[picks.decision]) / sds[picks.decision]
+    gains = standardised_scores(picks)
     return size_by_covariance(picks, lambda groups: _solve(groups, gains[groups.members]), shrink=True)
-
-
-@njit(cache=True, nogil=True, error_model="numpy")
-def _moments(scores: Floats, starts: Ints, stops: Ints) -> tuple[Floats, Floats]:
-    means, sds = np.empty(len(starts), np.float64), np.empty(len(starts), np.float64)
-    for d in range(len(starts)):
-        n = total = squares = 0.0
-        for row in range(starts[d], stops[d]):
-            if np.isfinite(scores[row]):
-                n, total = n + 1, total + scores[row]
-        means[d] = total / n
-        for row in range(starts[d], stops[d]):
-            if np.isfinite(scores[row]):
-                squares += (scores[row] - means[d]) ** 2
-        sds[d] = np.sqrt(squares / (n - 1))
-    return means, sds
 
 
 @njit(cache=True, nogil=True)

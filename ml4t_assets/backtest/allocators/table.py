@@ -14,7 +14,7 @@ from ml4t_assets.backtest.allocators.risk_parity import risk_parity
 from ml4t_assets.backtest.allocators.score_weighted import score_weighted
 from ml4t_assets.backtest.decisions import Decisions
 from ml4t_assets.backtest.portfolios import Targets
-from ml4t_assets.backtest.settings import Strategy
+from ml4t_assets.backtest.strategy import Strategy
 
 ALLOCATORS: dict[str, Callable[[Picks], Floats]] = {
     "score_weighted": score_weighted,
@@ -61,4 +61,6 @@ def allocate(
     weight = np.empty(len(order))
     weight[order] = np.divide(tilted * budget, total, out=equal, where=sized & (total != 0))
     held = np.flatnonzero(weight)
-    return Targets(held.searchsorted(targets.edges), targets.row[held], weight[held], targets.cut_dates)
+    return targets._replace(
+        edges=held.searchsorted(targets.edges), row=targets.row[held], weight=weight[held]
+    )

@@ -15,28 +15,24 @@ if TYPE_CHECKING:
     from ml4t_assets.backtest.settings import Costs, Execution
     from ml4t_assets.market.benchmark import Benchmark
     from ml4t_assets.market.groups import Groups
+    from ml4t_assets.risk.model import RiskModel
 
 
 class LabelForecasts(NamedTuple):
     """One model's out-of-sample scores of one label: a row for each bar and symbol, sorted by both.
 
     The rows cover every scored bar, not only those that decide. In the holdout and in `score` they begin with
-    the validation record. They reach past the decision too: a rule may read a score up to the decision's bar,
-    and an outcome only if `settled` is at or before that bar.
+    the validation record. They reach past the decision too: a rule may read them only up to its bar.
 
     Attributes:
         horizon: the label's length, in bars.
         score: NaN where unscored.
-        actual: the label; NaN where it has none.
-        settled: the bar by whose close the label is known.
     """
 
     horizon: int
     bar: Ints
     symbol: Ints
     score: Floats
-    actual: Floats
-    settled: Ints
 
 
 @dataclass(frozen=True)
@@ -52,7 +48,7 @@ class RuleInputs:
 
     groups: "Groups | None" = None
     benchmark: "Benchmark | None" = None
-    risk: Any = None
+    risk: "RiskModel | None" = None
     forecasts: Sequence[LabelForecasts] = ()
     plugin: Callable[..., Any] | None = None
 

@@ -1,16 +1,20 @@
 """`ml4t evaluate`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from ml4t_assets.cli.layout import Adjusted, Columns, DateFormat, DecimalMark, Sheet, layout_from
 from ml4t_assets.cli.options import AsJson
-from ml4t_assets.cli.output import figure, print_json, print_note
+from ml4t_assets.cli.output import cell, figure, print_json, print_note
 
 if TYPE_CHECKING:
     from ml4t_assets.api.evaluate import Evaluation
+
+
+def _cost(words: str) -> Any:
+    return typer.Option(help=words, rich_help_panel="Costs and limits on trading")
 
 
 def evaluate(
@@ -25,7 +29,45 @@ def evaluate(
         int | None, typer.Option(metavar="K", help="Hold the K best. Default: demeaned scores.")
     ] = None,
     long_short: Annotated[bool, typer.Option("--long-short", help="Also short the K worst.")] = False,
-    cost_bps: Annotated[float, typer.Option(help="Basis points of traded value, on each side.")] = 0,
+    portfolio: Annotated[
+        str | None,
+        typer.Option(
+            metavar="YAML", help="One of a study's portfolios, as in '{rule: top_k, k: 50, swap: 5}'."
+        ),
+    ] = None,
+    plugins: Annotated[
+        list[Path] | None, typer.Option(metavar="FILE", help="A Python file with @portfolio functions.")
+    ] = None,
+    groups: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Sectors and the like, by symbol.")
+    ] = None,
+    benchmark: Annotated[
+        str | None,
+        typer.Option(
+            metavar="FILE",
+            help="An index's prices, '{file: FILE, symbol: SPY}' or '{weights: FILE}'. Default: equal weights.",
+        ),
+    ] = None,
+    corrections: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="What each doubtful jump in the prices was.")
+    ] = None,
+    cost_bps: Annotated[float, _cost("Basis points of traded value, on each side.")] = 0,
+    buy_bps: Annotated[float | None, _cost("Replaces --cost-bps on purchases.")] = None,
+    sell_bps: Annotated[float | None, _cost("Replaces --cost-bps on sales.")] = None,
+    min_fee: Annotated[float | None, _cost("The least that a trade pays, in currency.")] = None,
+    borrow_bps: Annotated[float | None, _cost("A year, on the value of short positions.")] = None,
+    interest_bps: Annotated[float | None, _cost("A year, earned on cash.")] = None,
+    impact: Annotated[float | None, _cost("The coefficient of square-root market impact.")] = None,
+    capital: Annotated[float | None, _cost("The opening cash. Default: 1,000,000.")] = None,
+    max_volume_share: Annotated[
+        float | None, _cost("The most of a bar's volume that an order takes.")
+    ] = None,
+    price_limit: Annotated[
+        float | None, _cost("No purchase on a rise, nor sale on a fall, of this size.")
+    ] = None,
+    weights: Annotated[
+        Path | None, typer.Option(metavar="PATH", help="Also write each decision's target weights, as CSV.")
+    ] = None,
     report: Annotated[
         Path | None, typer.Option(metavar="PATH", help="Also write a one-page HTML report.")
     ] = None,
@@ -50,7 +92,22 @@ def evaluate(
         rebalance=rebalance,
         top_k=top_k,
         long_short=long_short,
+        portfolio=portfolio,
+        plugins=plugins or (),
+        groups=groups,
+        benchmark=benchmark,
+        corrections=corrections,
         cost_bps=cost_bps,
+        buy_bps=buy_bps,
+        sell_bps=sell_bps,
+        min_fee=min_fee,
+        borrow_bps=borrow_bps,
+        interest_bps=interest_bps,
+        impact=impact,
+        capital=capital,
+        max_volume_share=max_volume_share,
+        price_limit=price_limit,
+        weights=weights,
         layout=layout_from(columns, date_format, decimal, sheet=sheet, adjusted=adjusted),
         scores_layout=layout_from(score_columns, date_format, decimal),
         report=report,
@@ -60,19 +117,31 @@ def evaluate(
     if as_json:
         print_json(result)
     else:
-        _print_summary(result, report)
+        _print_summary(result, report, weights)
 
 
-def _print_summary(result: "Evaluation", report: Path | None) -> None:
+def _print_summary(result: "Evaluation", report: Path | None, weights: Path | None) -> None:
     low, high = figure(result.ic_low, "+.4f"), figure(result.ic_high, "+.4f")
     lines = {
         "Mean daily IC": f"{figure(result.ic_daily_mean, '+.4f')} on {result.ic_n_days:,} dates",
         "95% interval": f"{low} to {high} (t = {figure(result.ic_t_hac, '+.2f')})",
         "Strategy": f"{result.strategy}, from {min(result.nav)} to {max(result.nav)}",
         "Total return": figure(result.total_return, "+.2%") + ("" if result.solvent else ", insolvent"),
-        "Sharpe": figure(result.sharpe),
+        "Sharpe": f"{figure(result.sharpe)}, and {figure(result.gross_sharpe)} before trading costs",
         "Max drawdown": figure(result.max_drawdown, ".2%"),
         "Turnover": f"{figure(result.turnover, '.1f')} times NAV a year",
     }
-    lines |= {"Report": str(report)} if report else {}
+    if result.benchmark != "cash":
+        lines["Benchmark"] = cell(result.benchmark)
+        lines["Active return"] = (
+            f"{figure(result.active_return, '+.2%')} a year, with a tracking error of "
+            f"{figure(result.tracking_error, '.2%')}: an information ratio of {figure(result.information_ratio)}"
+        )
+    if result.break_even_bps > 0:
+        lines["Break-even"] = (
+            f"{figure(result.break_even_bps, '.1f')} bp a side, against {cell(result.benchmark)}"
+        )
+    elif result.break_even_bps == 0:
+        lines["Break-even"] = f"none: it does not beat {cell(result.benchmark)} even without trading costs"
+    lines |= {name: str(path) for name, path in {"Weights": weights, "Report": report}.items() if path}
     print("\n".join(f"{name:<15}{text}" for name, text in lines.items()))

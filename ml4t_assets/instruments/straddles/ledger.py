@@ -13,9 +13,11 @@ import numpy as np
 
 from ml4t_assets.arrays import Bools, Floats, Ints
 from ml4t_assets.backtest.decisions import Decisions
-from ml4t_assets.backtest.engine import Backtester, Outcomes
+from ml4t_assets.backtest.engine import NO_INPUTS, Backtester, Outcomes
+from ml4t_assets.backtest.ledger import Orders
 from ml4t_assets.backtest.portfolios import Targets
 from ml4t_assets.backtest.result import Backtest, Book, Trades, Weights
+from ml4t_assets.backtest.rules.protocol import RuleInputs
 from ml4t_assets.backtest.settings import Costs, Execution, Strategy
 from ml4t_assets.instruments.straddles.dataset import StraddleDataset
 from ml4t_assets.instruments.straddles.paths import Paths
@@ -41,10 +43,8 @@ class StraddleBacktester(Backtester):
     ) -> None:
         super().__init__(dataset.market, execution, decisions)
         self.dataset, self.terms, self._lag = dataset, terms, execution.lag
-        keys = np.concatenate(
-            [np.arange(*span) for span in zip(decisions.starts, decisions.stops, strict=True)]
-        )
-        bars, symbols = np.repeat(decisions.bars, decisions.stops - decisions.starts), decisions.symbol[keys]
+        keys, bars = decisions.keys()
+        symbols = decisions.symbol[keys]
         self._illiquid = keys[~dataset.liquid(terms.liquid)[bars, symbols]]
         self._sales = dataset.follower.sell(bars, symbols)
         self._sale_of_key = np.full(len(decisions.symbol), NONE)
@@ -63,9 +63,11 @@ class StraddleBacktester(Backtester):
         costs: Costs,
         *,
         outcomes: Outcomes | None = None,
+        inputs: RuleInputs = NO_INPUTS,
         record: bool = True,
     ) -> Backtest:
-        targets, charges = self._targets(scores, strategy, outcomes), self._charged(costs)
+        targets = self._targets(self._scores(scores, strategy, inputs), strategy, outcomes)
+        charges = self._charged(costs)
         nav, sold, shares, untraded = self._sell_cohorts(targets, charges.net_gain, costs.capital)
         shown, counted = self._shown, self._counted
         solvent = bool(nav.min() > 0)
@@ -76,11 +78,12 @@ class StraddleBacktester(Backtester):
         turnover = (np.abs(trades.value) / np.where(nav > 0, nav, np.inf)[trades.bar]).sum()
         book = self._book(sold, shares, nav[shown[-1]]) if record and solvent else None
         nav = np.maximum(nav, 0) / costs.capital
-        returns = nav[counted] / np.append(1.0, nav[counted])[:-1] - 1
+        returns = _returns(nav[counted])
+        free = charges.net_gain + charges.options + charges.hedge
+        gross = _returns(self._sell_cohorts(targets, free, 1.0)[0][counted]) if record else None
         if nav[shown[0]] > 0:
-            nav[shown[0]] = (
-                1.0  # With no lag the entry cost is paid on the first bar; it shows from the second.
-            )
+            # With no lag the entry cost is paid on the first bar; it shows from the second.
+            nav[shown[0]] = 1.0
         ends = self._sales.entry[sold] + self._paths.last[sold]
         return Backtest(
             bars=shown,
@@ -89,7 +92,8 @@ class StraddleBacktester(Backtester):
             returns=returns,
             solvent=solvent,
             turnover=turnover * self.bars_per_year / len(returns) if len(returns) else math.nan,
-            weights=self._weights(targets) if record else None,
+            gross_returns=gross,
+            weights=self._weights(self._orders(targets, strategy)) if record else None,
             trades=trades if record else None,
             book=book,
             trading_cost=float(trades.cost.sum()),
@@ -105,8 +109,8 @@ class StraddleBacktester(Backtester):
         liquid.setflags(write=False)
         return liquid
 
-    def _weights(self, targets: Targets) -> Weights:
-        weights = super()._weights(targets)
+    def _weights(self, orders: Orders) -> Weights:
+        weights = super()._weights(orders)
         return weights._replace(weight=-self.terms.cohort_premium * weights.weight)
 
     def _sell_cohorts(
@@ -132,14 +136,18 @@ class StraddleBacktester(Backtester):
     def _charged(self, costs: Costs) -> _Charges:
         key = costs.model_dump_json()
         if key not in self._charges:
-            sales, paths, terms, tariff = self._sales, self._paths, self.terms, self._tariff(costs)
+            sales, paths, terms, rates = self._sales, self._paths, self.terms, self._rates(costs)
             commission = 2 * terms.commission / terms.multiplier
             options = np.zeros(paths.value.shape)
             options[:, 0] = terms.spread_paid * sales.half + commission
             options[paths.bought_back, paths.last[paths.bought_back]] = commission
-            own_rate = tariff.rate_by_symbol[sales.symbol, None]
-            rate = np.where(np.isnan(own_rate), tariff.rate_by_bar.take(self._bars, mode="clip"), own_rate)
-            hedge = np.abs(self._bought) * (paths.spot * rate + tariff.per_share[sales.symbol, None])
+            own_rate = rates.rate_by_symbol[sales.symbol, None]
+            buy, sell = (each.take(self._bars, mode="clip") for each in (rates.buy_by_bar, rates.sell_by_bar))
+            usual = np.where(self._bought > 0, buy, sell)
+            rate = np.where(np.isnan(own_rate), usual, own_rate)
+            hedge = np.abs(self._bought) * (
+                paths.spot * rate + (rates.half_spread + rates.commission)[sales.symbol, None]
+            )
             gain = -options - hedge
             gain[:, 1:] += self._hedge[:, :-1] * np.diff(paths.spot, axis=1) - np.diff(paths.value, axis=1)
             self._charges[key] = _Charges(options, hedge, gain)
@@ -169,8 +177,9 @@ class StraddleBacktester(Backtester):
         ):
             row, column = np.nonzero((bought != 0) & (bars <= until))
             cell, size = (sold[row], column), shares[row]
-            value = size * bought[row, column] * price[cell]
-            parts.append((bars[row, column], symbol[row], price[cell], value, size * cost[cell]))
+            traded = size * bought[row, column]
+            fills = bars[row, column], symbol[row], price[cell], traded * price[cell], size * cost[cell]
+            parts.append((*fills, traded, np.full(len(row), np.nan)))
         columns = [np.concatenate(each) for each in zip(*parts, strict=True)]
         order = np.argsort(columns[0], kind="stable")
         return Trades._make(column[order] for column in columns)
@@ -185,6 +194,12 @@ class StraddleBacktester(Backtester):
     @cached_property
     def _names(self) -> np.ndarray:
         return np.array(self.dataset.contract_names(self._sales.legs), dtype=object)
+
+
+def _returns(nav: Floats) -> Floats:
+    """From an opening NAV of 1. After ruin they are 0."""
+    nav = np.append(1.0, np.maximum(nav, 0))
+    return np.divide(nav[1:], nav[:-1], out=np.ones(len(nav) - 1), where=nav[:-1] > 0) - 1
 
 
 def hedge_shares(paths: Paths, band: float | None) -> Floats:
