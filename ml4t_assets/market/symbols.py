@@ -54,7 +54,7 @@ def _respell(names: pl.Series, symbols: Sequence[str]) -> pl.Series:
 
 def _spelling(symbol: str) -> str:
     """One spelling for BRK.B, BRK/B, brk-b and "BRK B US Equity", and one for 600000.SS and sh.600000."""
-    text = re.sub(r"[./_ -]+", "-", re.sub(r"(?:\.US| US(?: EQUITY)?)$", "", symbol.upper()))
+    text = re.sub(r"[./_ -]+", "-", re.sub(r"(?:\.US| US(?: EQUITY)?)$", "", symbol.upper())).rstrip("-")
     if code := _CHINESE_CODE.fullmatch(text):
         exchange = _CHINESE_EXCHANGES.get(code[1] or code[3])
         return f"{int(code[2])}:{exchange}" if exchange else str(int(code[2]))

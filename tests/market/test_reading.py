@@ -146,8 +146,9 @@ def test_symbols_stay_text(read):
 
 
 def test_near_identical_symbols_are_merged_or_reported(read):
-    reading = read("date,symbol,close\n2024-03-04,A,1\n2024-03-05,Ａ,2\n2024-03-06,a,3\n")
-    assert reading.table["symbol"].to_list() == ["A", "A", "a"]
+    reading = read("date,symbol,close\n2024-03-04,A,1\n2024-03-05,Ａ,2\n2024-03-06,a,3\n2024-03-07,A.,3\n")
+    assert reading.table["symbol"].to_list() == ["A"] * 4
+    reading = read("date,symbol,close\n2024-03-04,A,1\n2024-03-04,a,3\n")
     assert "A, a" in kinds(reading)["similar_symbols"].message
 
 

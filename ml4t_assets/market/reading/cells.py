@@ -21,7 +21,7 @@ def refuse_any(column: str, faulty: pl.Series, problem: str) -> None:
 
 def trimmed(cells: pl.Series) -> pl.Series:
     """Without padding, and without the quotes and ="..." by which spreadsheets mark text."""
-    return cells.str.replace_all(r"""^[\s\u200b\ufeff]*(?:=?"|')?\s*|\s*"?[\s\u200b]*$""", "")
+    return cells.str.replace_all(r"""^[\s\u200b\ufeff]*(?:=?"|')?\s*|\s*"?[\s\u200b\x00]*$""", "")
 
 
 def filled(cells: pl.Series, blanks: tuple[str, ...] = ()) -> pl.Series:

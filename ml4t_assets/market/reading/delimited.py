@@ -36,10 +36,10 @@ def read_delimited(path: Path, known: set[str], title: str | None, statement: bo
         text = re.sub(r" +", "\t", re.sub(r"(?m)^ +| +$", "", text))
         head, separators = _head(text), ["\t"]
     separator = max(separators, key=lambda mark: _table_likeness(_split(head, mark), known))
-    if statement:
-        lines = [""] * skipped + text.split("\n")
-        if held := read_statement(_split(lines, separator), str(path), known, separator):
-            return held
+    if statement and (
+        held := read_statement([[]] * skipped + _records(text, separator), str(path), known, separator)
+    ):
+        return held
     rows = _split(head, separator)
     header = find_header(rows, known)
     if not any(map(any, rows[header.data_start :])):
@@ -98,6 +98,15 @@ def _split(lines: list[str], separator: str) -> Rows:
     lines = [line if separator in line else line[:1000] for line in lines]
     rows = (next(csv.reader([line], delimiter=separator, skipinitialspace=True)) for line in lines)
     return [[cell.strip() for cell in row] for row in rows]
+
+
+def _records(text: str, separator: str) -> Rows:
+    """A row for each line. Where a quoted cell spans lines, all but the last are empty."""
+    reader = csv.reader(text.splitlines(keepends=True), delimiter=separator, skipinitialspace=True)
+    rows: Rows = []
+    for row in reader:
+        rows += [[]] * (reader.line_num - len(rows) - 1) + [[cell.strip() for cell in row]]
+    return rows
 
 
 def _table_likeness(rows: Rows, known: set[str]) -> tuple[int, int, int]:

@@ -8,7 +8,7 @@ from ml4t_assets.market.reading.cells import BLANKS
 from ml4t_assets.market.reading.dates import EARLIEST, looks_like_date
 from ml4t_assets.market.reading.formats import Source, source_name
 from ml4t_assets.market.reading.result import Reading
-from ml4t_assets.market.reading.schema import SYMBOL, TIMESTAMP, Column, Schema
+from ml4t_assets.market.reading.schema import SYMBOL, TIMESTAMP, Column, Schema, plain
 from ml4t_assets.market.reading.settings import Layout
 from ml4t_assets.market.reading.table import load_table
 
@@ -27,6 +27,18 @@ GROUPS = Schema(
 )
 # NA is North America, and ND is North Dakota.
 _NO_GROUP = [*(blank for blank in BLANKS if blank not in ("na", "nd")), "null", "none"]
+_NOTES = (
+    "name",
+    "company",
+    "companyname",
+    "security",
+    "description",
+    "note",
+    "notes",
+    "remarks",
+    "comment",
+    "comments",
+)
 _FEWEST_TO_TELL = 20
 
 
@@ -61,9 +73,11 @@ def _unified(cells: pl.Series) -> pl.Series:
 
 
 def _holds_groups(cells: pl.Series, symbols: int) -> bool:
-    """Not amounts, dates, or what each symbol has of its own, such as a company's name."""
+    """Not notes, amounts, dates, or what each symbol has of its own, such as a company's name."""
     values = cells.drop_nulls().unique()
-    if not len(values) or values.str.contains(r"^-?\d*[.,]\d+$").any() or all(map(looks_like_date, values)):
+    if plain(cells.name) in _NOTES or not len(values):
+        return False
+    if values.str.contains(r"^-?\d*[.,]\d+$").any() or all(map(looks_like_date, values)):
         return False
     return symbols < _FEWEST_TO_TELL or len(values) < 0.9 * symbols
 

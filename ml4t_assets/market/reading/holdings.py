@@ -30,7 +30,7 @@ HOLDINGS = Schema(
 )
 _SHORT, _LONG = ["short", "s", "sell"], ["long", "l", "buy", "b"]
 # Schwab's and others' rows of cash, and Fidelity's core position, which has two stars after it.
-_CASH_ROW = r"(?i)^cash (?:&|and) |^cash balance$|^(?:futures|usd) cash$|\*\*$"
+_CASH_ROW = r"(?i)^cash (?:&|and) |^cash balance$|^(?:futures|usd) cash$|^[A-Z]{4,5}\*\*$"
 
 
 def load_holdings(source: Source, layout: Layout = Layout()) -> Reading:  # noqa: B008

@@ -49,6 +49,8 @@ def _lists_positions(header: list[str], known: set[str]) -> bool:
 
 def _is_header(row: list[str], known: set[str]) -> bool:
     names = set(map(plain, row))
+    if any(map(str.isdecimal, names)):
+        return False
     return bool(names & known & set(SYMBOL.headers)) and bool(names & known - set(SYMBOL.headers))
 
 
@@ -98,9 +100,7 @@ def _is_remark(row: list[str], names: list[str]) -> bool:
     )
     words = [cell for cell in row if cell]
     total = _TOTAL.fullmatch(symbol) or (symbol in ("", "--") and any(map(_TOTAL.fullmatch, words)))
-    title = len(words) == 1 and (
-        len(row) < len(names) - 1 or " " in words[0] or words[0].startswith(("#", "\x1a"))
-    )
+    title = len(words) == 1 and (" " in words[0] or words[0].startswith(("#", "\x1a")))
     return bool(
         total
         or title

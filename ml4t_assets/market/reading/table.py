@@ -13,10 +13,11 @@ from ml4t_assets.market.reading.dates import parse_dates
 from ml4t_assets.market.reading.formats import Source, open_sheets, source_name
 from ml4t_assets.market.reading.limits import MAX_ROWS, MAX_SYMBOLS, check_limit
 from ml4t_assets.market.reading.numbers import holds_numbers, parse_numbers
-from ml4t_assets.market.reading.result import Reading, first_cases, found
+from ml4t_assets.market.reading.result import Reading, first_cases
 from ml4t_assets.market.reading.schema import Schema, plain
 from ml4t_assets.market.reading.settings import Layout, how_to_map
 from ml4t_assets.market.reading.sheet import Sheet
+from ml4t_assets.market.reading.spellings import with_one_spelling
 
 _TYPES = {"date": pl.Date, "text": pl.String, "number": pl.Float64, "ratio": pl.Float64}
 
@@ -59,6 +60,8 @@ def load_table(
     if texts:
         message = f"{name}: left out columns that hold no numbers: {', '.join(texts)}."
         findings.append(Finding("text_columns", len(texts), message))
+    if "symbol" in table.columns:
+        table = with_one_spelling(table, findings)
     keys = [key for key in schema.keys if key in table.columns]
     unique, repeats = (table, []) if schema.statement else _sort_and_deduplicate(table, keys, parts, name)
     if wide := [part.symbol or "" for part in parts if part.wide]:
@@ -181,25 +184,21 @@ def _locate(parts: list[Part], row: int) -> tuple[Part, int]:
 def _sort_and_deduplicate(
     table: pl.DataFrame, keys: list[str], parts: list[Part], name: str
 ) -> tuple[pl.DataFrame, list[Finding]]:
-    by, findings = [pl.col(key) for key in keys], []
+    by = [pl.col(key) for key in keys]
     if "symbol" in keys:
         symbols = table["symbol"].unique().sort()
         check_limit(name, len(symbols), MAX_SYMBOLS, "symbols")
-        # Some vendors tell securities apart by case, so these are reported rather than merged.
-        alike = symbols.filter(symbols.str.to_uppercase().str.strip_chars_end(".").is_duplicated())
-        what = "Symbols that differ only in case or a final period, read as different ones"
-        findings = found("similar_symbols", alike.to_frame(), what)
         by[keys.index("symbol")] = pl.col("symbol").cast(pl.Enum(symbols)).to_physical()
     ordered = table if table.is_sorted(*keys) else table.sort(by)
     repeated = _equals_previous(ordered.select(keys))
     if not repeated.any():
-        return ordered, findings
+        return ordered, []
     conflicts = ordered.filter(repeated & ~_equals_previous(ordered))
     if conflicts.height:
         raise _conflict(table, conflicts.select(keys), parts)
     count = int(repeated.sum())
     message = f"{count:,} rows repeat another and were read once: {first_cases(ordered.filter(repeated))}."
-    return ordered.filter(~repeated), [*findings, Finding("duplicate_rows", count, message)]
+    return ordered.filter(~repeated), [Finding("duplicate_rows", count, message)]
 
 
 def _equals_previous(table: pl.DataFrame) -> pl.Series:
