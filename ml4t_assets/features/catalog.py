@@ -94,6 +94,11 @@ def default_families(n_bars: int, bars_per_year: int = TRADING_DAYS) -> list[Fam
     return [FamilyChoice.model_validate(family) for family in families]
 
 
+def in_order(choices: Iterable[FamilyChoice]) -> list[FamilyChoice]:
+    """The families in the order of a model's columns."""
+    return sorted(choices, key=lambda choice: (list(FAMILIES).index(choice.family), choice.model_dump_json()))
+
+
 def readable_features(spacing: Spacing) -> Features:
     """The built-in features that a formula may read whether or not its study lists them."""
     choices = [FamilyChoice.model_validate(family) for family in READABLE]
@@ -108,9 +113,7 @@ def plan_features(
     spacing: Spacing = DAILY,
 ) -> FeaturePlan:
     """Resolve the chosen families against what the data has. Nothing is computed."""
-    choices = sorted(
-        choices, key=lambda choice: (list(FAMILIES).index(choice.family), choice.model_dump_json())
-    )
+    choices = in_order(choices)
     present = available(fields, symbols, series)
     formulas: Features = {}
     lacking: dict[frozenset[str], list[str]] = defaultdict(list)

@@ -30,21 +30,25 @@ class Expression:
     over: str = "symbol"
 
 
-def columns_read(expressions: Sequence[Expression], offered: Sequence[str]) -> list[str]:
-    """What the expressions read beyond the prices and each other. A pattern selects among `offered`."""
-    own, names = {*_KEYS, *PRICE_COLUMNS}, set[str]()
+def columns_read(expressions: Sequence[Expression], offered: Sequence[str]) -> dict[str, set[str]]:
+    """What each expression reads beyond the prices.
+
+    A pattern of names is taken to read all the earlier expressions, and those of `offered` that it matches.
+    """
+    always, found = [*_KEYS, *PRICE_COLUMNS], dict[str, set[str]]()
     for expression in expressions:
-        with _reported(expression, [*_KEYS, *PRICE_COLUMNS]):
-            waiting = [_built(expression)]
+        with _reported(expression, always):
+            names, waiting = set[str](), [_built(expression)]
         while waiting:
             part = waiting.pop()
             waiting += (inputs := part.meta.pop())
+            names.update(part.meta.root_names())
             if not inputs and part.meta.has_multiple_outputs():
+                names.update(found)
                 with suppress(pl.exceptions.PolarsError):  # Running it will say what is missing.
-                    names |= set(pl.DataFrame(schema=[*own.union(offered)]).select(part).columns) - own
-            names |= set(part.meta.root_names()) - own
-        own.add(expression.name)
-    return sorted(names)
+                    names.update(pl.DataFrame(schema=[*{*always, *found, *offered}]).select(part).columns)
+        found[expression.name] = names.difference(always)
+    return found
 
 
 def expression_features(

@@ -1,7 +1,7 @@
 """All of a study's features: built-in families, feature files, plugins and written formulas."""
 
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
 from typing import TYPE_CHECKING
@@ -9,11 +9,21 @@ from typing import TYPE_CHECKING
 from ml4t_assets.arrays import Floats
 from ml4t_assets.errors import InputError
 from ml4t_assets.features.catalog import FeaturePlan, readable_features
+from ml4t_assets.features.definition import FeatureDefinition, describe_steps
 from ml4t_assets.features.engine import evaluate
 from ml4t_assets.features.expressions import PRICE_COLUMNS, Expression, columns_read, expression_features
 from ml4t_assets.features.files import FeatureTable
 from ml4t_assets.features.formula import Features, Formula
-from ml4t_assets.features.inputs import FeatureInputs, available, supplied_column
+from ml4t_assets.features.inputs import (
+    BENCHMARK_NEED,
+    GROUPS_NEED,
+    FeatureInputs,
+    available,
+    column_need,
+    group_codes,
+    series_need,
+    supplied_column,
+)
 from ml4t_assets.features.spacing import Spacing
 from ml4t_assets.features.text.entry import NamedFormula
 
@@ -45,38 +55,40 @@ class FeatureSet:
         return [
             *self.plan.names,
             *(name for names in files for name in names),
-            *(expression.name for expression in self.expressions),
+            *self._plugins,
             *sorted(each.name for each in self.written),
         ]
 
     @cached_property
-    def formulas(self) -> Features:
-        """The built-in features and the written ones."""
-        texts = {each.name: each.formula for each in self.written}
-        return {
-            **self.plan.formulas,
-            **{name: self.namespace.compile(text, [name]) for name, text in texts.items()},
-        }
-
-    @cached_property
     def namespace(self) -> "Namespace":
         """What a written formula may read."""
-        return self._namespace([each.name for each in self.expressions], self.written)
+        return self._namespace(self._plugins, self.written)
 
-    @cached_property
-    def read_by_plugins(self) -> Features:
-        """The numeric columns that the plugins read, beyond the prices and each other."""
-        if not self.expressions:
-            return {}
-        namespace = self._namespace()
-        found = {name: namespace.find(name) for name in self._plugin_names if name not in self._group_names}
-        return {
-            name: formula for name, formula in found.items() if formula and formula.needs <= self._present
+    def definitions(self) -> list[FeatureDefinition]:
+        """In the order of `names`."""
+        blocks = {name: self.plan.families.get(name, "instrument") for name in self.plan.names}
+        blocks |= {name: f"file:{file.names[0]}" for file in self.files for name in file.names}
+        return [
+            self.define(name, self._formula(name), blocks.get(name, f"own:{name}")) for name in self.names
+        ]
+
+    def define(self, name: str, formula: Formula, block: str = "") -> FeatureDefinition:
+        """The definition of any formula on this study's data. It covers what the plugins in it read."""
+        plugins = self._with_earlier(each for each in self._plugins if column_need(each) in formula.needs)
+        formulas = [
+            formula,
+            *self._numbers_read(plugins).values(),
+            *map(group_codes, self._groups_read(plugins)),
+        ]
+        sources = {BENCHMARK_NEED: "benchmark", GROUPS_NEED: "groups"} | {
+            need(column): f"features:{number}"
+            for number, file in enumerate(self.files)
+            for column in file.names
+            for need in (column_need, series_need)
         }
-
-    @property
-    def groups_read_by_plugins(self) -> list[str]:
-        return [name for name in self._plugin_names if name in self._group_names]
+        reads = {sources[need] for each in formulas for need in each.needs if need in sources}
+        reads |= {f"plugin:{each.name}" for each in plugins}
+        return FeatureDefinition(name, block, *describe_steps(formulas), tuple(sorted(reads)))
 
     def check(self) -> None:
         """Raise an InputError for a name used twice, a faulty formula or a faulty plugin."""
@@ -86,57 +98,85 @@ class FeatureSet:
             )
         if clashing := [each.name for each in self.written if each.name in PRICE_COLUMNS]:
             raise InputError(f"The formula '{clashing[0]}' has the name of a price column. Rename it.")
-        for name in sorted(each.name for each in self.written):
-            self.namespace.find(name)
-        stand_ins = dict.fromkeys(self.read_by_plugins, self.base.market.close)
-        list(self._run_plugins(stand_ins, _TRIAL_BARS))
+        for name in self.names:
+            self._formula(name)
+        stand_ins = dict.fromkeys(self._numbers_read(self.expressions), self.base.market.close)
+        list(self._run(self.expressions, stand_ins, _TRIAL_BARS))
 
     def compute(self, names: Collection[str] | None = None, since: int = 0) -> Iterator[tuple[str, Floats]]:
         """These features, or all, as (dates, symbols) matrices from bar `since` on.
 
-        They come one at a time: the files' columns, the plugins, and then the rest in the order given.
+        They come one at a time: each file's columns, the plugins, and then the rest in the order given.
         """
         names = dict.fromkeys(self.names if names is None else names)
         for name, matrix in self._supplied(names):
             yield name, matrix[since:]
-        yield from self.evaluate(
-            {name: self.formulas[name] for name in names if name in self.formulas}, since
-        )
+        supplied = {*self._columns, *self._plugins}
+        yield from self.evaluate({name: self._formula(name) for name in names if name not in supplied}, since)
 
     def evaluate(self, formulas: Mapping[str, Formula], since: int = 0) -> Iterator[tuple[str, Floats]]:
         """Any formulas, on this study's data."""
         return evaluate(formulas, self._inputs, since)
+
+    def _formula(self, name: str) -> Formula:
+        if name in self.plan.formulas:
+            return self.plan.formulas[name]
+        is_written = any(each.name == name for each in self.written)
+        return self.namespace.compiled(name) if is_written else supplied_column(name)
 
     def _supplied(self, names: Collection[str]) -> Iterator[tuple[str, Floats]]:
         for file in self.files:
             if not set(names).isdisjoint(file.names):
                 others = [name for name in file.names if name not in names]
                 yield from replace(file, table=file.table.drop(others)).as_known(self.base.market)
-        if any(each.name in names for each in self.expressions):
-            columns = dict(self.evaluate(self.read_by_plugins))
-            yield from ((name, matrix) for name, matrix in self._run_plugins(columns) if name in names)
+        if plugins := self._with_earlier(name for name in self._plugins if name in names):
+            columns = dict(self.evaluate(self._numbers_read(plugins)))
+            yield from ((name, matrix) for name, matrix in self._run(plugins, columns) if name in names)
 
-    def _run_plugins(
-        self, columns: Mapping[str, Floats], bars: int | None = None
+    def _run(
+        self, plugins: Sequence[Expression], columns: Mapping[str, Floats], bars: int | None = None
     ) -> Iterator[tuple[str, Floats]]:
-        base, names = self.base, self.groups_read_by_plugins
+        base, names = self.base, self._groups_read(plugins)
         groups = {name: (base.groups.codes(name), base.groups.names(name)) for name in names if base.groups}
-        return expression_features(self.expressions, base.market, base.eligible, columns, groups, bars)
+        return expression_features(plugins, base.market, base.eligible, columns, groups, bars)
+
+    def _with_earlier(self, names: Iterable[str]) -> list[Expression]:
+        """These plugins and the earlier ones that they read, in their order."""
+        wanted = set(names)
+        for name in reversed(self._plugins):
+            if name in wanted:
+                wanted |= self._read_by[name]
+        return [each for each in self.expressions if each.name in wanted]
+
+    def _numbers_read(self, plugins: Sequence[Expression]) -> Features:
+        """The feature files' columns and built-in features that these plugins read."""
+        names = {name for each in plugins for name in self._read_by[each.name]}
+        others = sorted(names - {*self._plugins, *self._group_names})
+        found = {name: self._plugins_namespace.find(name) for name in others}
+        return {
+            name: formula for name, formula in found.items() if formula and formula.needs <= self._present
+        }
+
+    def _groups_read(self, plugins: Sequence[Expression]) -> list[str]:
+        return [
+            name for name in self._group_names if any(name in self._read_by[each.name] for each in plugins)
+        ]
 
     @cached_property
-    def _inputs(self) -> FeatureInputs:
-        series = {name: matrix[:, 0] for name, matrix in self._supplied(self._series_names)}
-        return replace(self.base, series=series, column=lambda name: next(self._supplied([name]))[1])
+    def _read_by(self) -> dict[str, set[str]]:
+        return columns_read(self.expressions, [*self._columns, *self._group_names])
 
-    def _namespace(self, plugins: Sequence[str] = (), written: Sequence[NamedFormula] = ()) -> "Namespace":
+    @cached_property
+    def _plugins_namespace(self) -> "Namespace":
+        return self._namespace((), ())
+
+    def _namespace(self, plugins: Sequence[str], written: Sequence[NamedFormula]) -> "Namespace":
         # It loads the compiled kernels, which reading a study must not.
         from ml4t_assets.features.text.compiler import Namespace
 
+        supplied = {name: supplied_column(name) for name in (*self._columns, *plugins)}
         return Namespace(
-            features={
-                **self.plan.formulas,
-                **{name: supplied_column(name) for name in (*self._columns, *plugins)},
-            },
+            features={**self.plan.formulas, **supplied},
             written={each.name: each.formula for each in written},
             built_in=cache(partial(readable_features, self.spacing)),
             groups=self._group_names,
@@ -144,13 +184,18 @@ class FeatureSet:
         )
 
     @cached_property
-    def _present(self) -> frozenset[str]:
-        market, columns = self.base.market, [*self._columns, *(each.name for each in self.expressions)]
-        return available(market.fields, market.symbols, self._series_names, columns)
+    def _inputs(self) -> FeatureInputs:
+        series = {name: matrix[:, 0] for name, matrix in self._supplied(self._series_names)}
+        return replace(self.base, series=series, column=lambda name: next(self._supplied([name]))[1])
 
     @cached_property
-    def _plugin_names(self) -> list[str]:
-        return columns_read(self.expressions, [*self._columns, *self._group_names])
+    def _present(self) -> frozenset[str]:
+        market = self.base.market
+        return available(market.fields, market.symbols, self._series_names, [*self._columns, *self._plugins])
+
+    @property
+    def _plugins(self) -> list[str]:
+        return [each.name for each in self.expressions]
 
     @property
     def _columns(self) -> list[str]:

@@ -1,5 +1,6 @@
 """Formulas as text: their syntax, what they may read, their mistakes and limits, and that none looks ahead."""
 
+import hashlib
 import re
 import time
 from dataclasses import replace
@@ -10,6 +11,8 @@ import pytest
 
 from benchmarks.random_formulas import COLUMNS, random_formula
 from ml4t_assets.errors import InputError
+from ml4t_assets.features import definition
+from ml4t_assets.features.catalog import FAMILIES
 from ml4t_assets.features.expressions import Expression
 from ml4t_assets.features.files import FeatureTable
 from ml4t_assets.market.benchmark import Benchmark
@@ -194,3 +197,37 @@ def test_no_random_formula_looks_ahead(seed):
         np.testing.assert_array_equal(
             rewritten[name][:stop, listed], whole[name], err_msg=texts.get(name, name)
         )
+
+
+def test_a_definition_holds_all_that_decides_a_feature_and_nothing_else():
+    plugins = [
+        Expression("first", lambda: pl.col("earnings").rank().over("sector"), "timestamp"),
+        Expression("apart", lambda: pl.col("close")),
+        Expression("second", lambda: pl.col("first") + pl.col("beta_63")),
+    ]
+    texts = {
+        "a": "Mean($close, 5)",
+        "b": "Mean( close,5.0 )",
+        "c": "Mean($close, 6)",
+        "d": "Sum($close, 5)",
+        "e": "-$second",
+    }
+    definitions = study(texts, expressions=plugins, families=["garch"]).feature_set.definitions()
+    found = {each.name: each for each in definitions}
+    assert (
+        found["a"].steps == found["b"].steps and len({each.steps for each in definitions}) == len(found) - 1
+    )
+    assert found["a"].reads == () and found["apart"].reads == ("plugin:apart",)
+    assert found["e"].reads == ("benchmark", "features:0", "groups", "plugin:first", "plugin:second")
+    assert "ml4t_assets.features.families.garch" in set(found["garch_vol"].modules) - set(found["a"].modules)
+
+
+def test_built_in_features_differ_in_their_definitions_and_no_definition_holds_an_address(monkeypatch):
+    texts = []
+    monkeypatch.setattr(definition.hashlib, "sha256", lambda text: texts.append(text) or hashlib.md5(text))
+    for family in FAMILIES:
+        found = dataset_of(MARKET, families=[family]).feature_set.definitions()
+        assert len({each.steps for each in found}) == len(found), family
+    every = {f"f{n}": random_formula(np.random.default_rng(n), 3, groups=["sector"]) for n in range(100)}
+    study(every).feature_set.definitions()
+    assert len(texts) > 500 and not [text for text in texts if b"0x" in text or b"<lambda>" in text]

@@ -81,11 +81,17 @@ class Namespace:
             raise InputError(f"In {which}, {error}") from None
         return formula
 
+    def compiled(self, name: str, within: Sequence[str] = ()) -> Formula:
+        """The written formula of this name."""
+        if name not in self._compiled:
+            self._compiled[name] = self.compile(self.written[name], (*within, name))
+        return self._compiled[name]
+
     def find(self, name: str, within: Sequence[str] = ()) -> Formula | None:
         """The price or feature of this name, if there is one."""
-        if name in self.written and name not in self._compiled:
-            self._compiled[name] = self.compile(self.written[name], (*within, name))
-        for known in (PRICES, self._compiled, self.features, DERIVED):
+        if name in self.written:
+            return self.compiled(name, within)
+        for known in (PRICES, self.features, DERIVED):
             if name in known:
                 return known[name]
         return self.built_in().get(name)
