@@ -43,7 +43,7 @@ def describe_steps(formulas: Iterable[Formula]) -> tuple[str, tuple[str, ...]]:
             return f"#{numbers[part]}"
         if isinstance(part, tuple):
             return f"({', '.join(map(text, part))})"
-        if is_dataclass(part):
+        if is_dataclass(part) and not isinstance(part, type):
             return text((type(part), *(getattr(part, each.name) for each in fields(part))))
         if hasattr(part, "__qualname__"):
             modules.add(module := getattr(part, "__module__", ""))
