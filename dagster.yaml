@@ -2,7 +2,7 @@
 # It sends their history to the workspace, where `ml4t run` and `ml4t ui` keep theirs.
 storage:
   custom:
-    module: ml4t_assets.defs.instance
+    module: ml4t_assets.defs.storage
     class: WorkspaceHistory
 telemetry:
   enabled: false

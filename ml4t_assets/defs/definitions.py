@@ -1,43 +1,105 @@
 """The code location: the studies in $ML4T_STUDIES, or else every shipped one."""
 
+from collections.abc import Sequence
+
 import dagster as dg
 
-from ml4t_assets.defs.assets import asset_key, assets_of
-from ml4t_assets.defs.live import weights_asset
+from ml4t_assets.defs.assets import assets_of
+from ml4t_assets.defs.failures import EXPECTED, failure
+from ml4t_assets.defs.live import live_assets
+from ml4t_assets.defs.names import KEY_SUFFIXES, asset_key, identifier, observe_job, study_job, weights_job
 from ml4t_assets.defs.resources import default_resources
 from ml4t_assets.defs.schedules import schedules_of
 from ml4t_assets.defs.sensors import sensor_of
-from ml4t_assets.defs.upkeep import study_job, weights_job
-from ml4t_assets.run.assets import assets_of as nodes_of
-from ml4t_assets.study.definition import Definition
-from ml4t_assets.study.served import named_studies, served_studies
+from ml4t_assets.defs.studies import likely_name, named_studies, overrides
+from ml4t_assets.errors import InputError
+from ml4t_assets.graph import nodes_of
+from ml4t_assets.study.definition import Definition, load_study
+from ml4t_assets.study.shipped import shipped_studies
+
+FIRST_STUDY = "quickstart"
+
+
+def load_studies(names: Sequence[str], settings: Sequence[str]) -> dict[str, Definition | Exception]:
+    """These studies, or else every shipped one. One that cannot be served has its error instead."""
+    loaded: dict[str, Definition | Exception] = {}
+    taken: set[str] = set()
+    for name in dict.fromkeys(names or shipped_studies()):
+        try:
+            study = load_study(name, settings)
+            schedules_of(study, running=False)
+            if taken & (prefixes := {identifier(study.name + suffix) for suffix in KEY_SUFFIXES}):
+                raise InputError(
+                    f"The assets of '{study.name}' would collide with another study's. Give it another `name`."
+                )
+        except (*EXPECTED, OSError) as error:
+            loaded[name] = error
+        else:
+            loaded[name] = study
+            taken |= prefixes
+    return loaded
 
 
 def study_definitions(study: Definition, running: bool = False) -> dg.Definitions:
-    """With `running`, the study's schedules and sensor are on unless someone has turned them off."""
-    schedules, nodes, weights = schedules_of(study, running), nodes_of(study), weights_asset(study)
-    whole = dg.AssetSelection.assets(*(asset_key(study, node.key) for node in nodes))
+    """With `running`, the study's weights follow its data unless someone has turned that off."""
+    declared, live, name = nodes_of(study), live_assets(study), study.name
+    sources, *assets = assets_of(study, declared)
+    whole = dg.AssetSelection.assets(*(asset_key(study, asset.key) for asset in declared))
+    weights = f"Scores {name}'s strategy on the days that you choose, and tracks what its weights have earned."
+    observe = f"Reads {name}'s data files, and marks what a change in them has outdated. It fits nothing."
     jobs = [
-        dg.define_asset_job(study_job(study), whole, description="The whole study, from prices to report."),
-        dg.define_asset_job(weights_job(study), [weights], description="The weights of some days."),
+        dg.define_asset_job(study_job(name), whole, description=_description(study)),
+        dg.define_asset_job(weights_job(name), [live], description=weights),
+        dg.define_asset_job(observe_job(name), [sources], description=observe),
     ]
     return dg.Definitions(
-        [*assets_of(study, nodes), weights],
-        schedules=schedules,
+        [sources, *assets, live],
+        schedules=schedules_of(study, running),
         sensors=[sensor_of(study, jobs, running)],
         jobs=jobs,
     )
 
 
-def definitions_of(studies: list[Definition], running: bool) -> dg.Definitions:
-    shared = dg.Definitions(
-        resources=default_resources(),
-        # A process for each step would cost seconds a step, and each step already uses every core.
-        executor=dg.in_process_executor,
+def _description(study: Definition) -> str:
+    models, prices = len(study.configs), study.spec.prices.file
+    start = "Start here: press Materialize all, and choose all the labels. " * (study.name == FIRST_STUDY)
+    return (
+        f"{start}Runs {study.name} from {prices} to its report: "
+        f"{models} model{'s' * (models > 1)} on {', '.join(study.spec.labels)}."
     )
-    return dg.Definitions.merge(shared, *(study_definitions(study, running) for study in studies))
+
+
+def _faulty_study(name: str, error: Exception) -> dg.Definitions:
+    """Stands in for a study that does not load, so that its message shows and the other studies stay."""
+
+    @dg.asset(
+        key=[name, "study_file"],
+        group_name=identifier(name, "does_not_load"),
+        description=str(error),
+    )
+    def study_file() -> None:
+        raise failure([error])
+
+    job = dg.define_asset_job(study_job(name), [study_file], description=f"The study does not load. {error}")
+    return dg.Definitions([study_file], jobs=[job])
+
+
+def definitions_of(studies: dict[str, Definition | Exception], running: bool) -> dg.Definitions:
+    # A process for each step would cost seconds a step, and each step already uses every core.
+    parts = [dg.Definitions(resources=default_resources(), executor=dg.in_process_executor)]
+    taken = {identifier(study.name) for study in studies.values() if isinstance(study, Definition)}
+    for origin, study in studies.items():
+        if isinstance(study, Definition):
+            parts.append(study_definitions(study, running))
+            continue
+        name = likely_name(origin)
+        while identifier(name) in taken:
+            name += "_again"
+        taken.add(identifier(name))
+        parts.append(_faulty_study(name, study))
+    return dg.Definitions.merge(*parts)
 
 
 @dg.definitions
 def defs() -> dg.Definitions:
-    return definitions_of(served_studies(), running=bool(named_studies()))
+    return definitions_of(load_studies(named_studies(), overrides()), running=bool(named_studies()))

@@ -1,15 +1,16 @@
 """Materializing a run's stale assets through Dagster, in this process."""
 
-import logging
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import dagster as dg
-from dagster._core.events import JobFailureData, RunFailureReason
 
-from ml4t_assets.defs.assets import asset_key, assets_of
+from ml4t_assets.defs.assets import assets_of
 from ml4t_assets.defs.instance import condemn, is_corrupt, open_instance, process_tag
+from ml4t_assets.defs.names import asset_key, study_job
+from ml4t_assets.defs.provenance import slots_of, unsynced
 from ml4t_assets.defs.resources import GpuResource
+from ml4t_assets.defs.sources import observe
 from ml4t_assets.engine.asset import Asset
 from ml4t_assets.errors import Ml4tError
 from ml4t_assets.run.run import Run
@@ -24,7 +25,7 @@ class _Begun:
 
     run: Run
 
-    def run_of(self, study: Definition, log: logging.Logger, keys: Collection[str] | None = None) -> Run:
+    def begun(self, study: Definition, context: dg.AssetExecutionContext) -> Run:
         return self.run
 
 
@@ -35,7 +36,8 @@ def launch(run: Run, stale: Sequence[tuple[Asset, str]]) -> None:
     """
     try:
         with open_instance(run.workspace.root, run.context.progress.note) as instance:
-            _execute(run, stale, instance)
+            observe(instance, run)
+            _execute(run, _with_unrecorded(run, stale, instance), instance)
     except Exception as error:
         if run.errors:
             return
@@ -45,6 +47,15 @@ def launch(run: Run, stale: Sequence[tuple[Asset, str]]) -> None:
         run.context.progress.note(f"Dagster cannot record this run, so `ml4t ui` will not show it: {cause}")
         with dg.DagsterInstance.ephemeral() as instance:
             _execute(run, stale, instance)
+
+
+def _with_unrecorded(
+    run: Run, stale: Sequence[tuple[Asset, str]], instance: dg.DagsterInstance
+) -> list[tuple[Asset, str]]:
+    """Adds what is made but not in Dagster's history, as after a kill, so that the UI ends up in sync too."""
+    slots, outdated = slots_of(run.study, run.assets), set(run.stale())
+    wanted = {*stale, *unsynced(instance, run.study, run.assets, (each for each in slots if each not in outdated))}
+    return [slot for slot in slots if slot in wanted]
 
 
 def _execute(run: Run, stale: Sequence[tuple[Asset, str]], instance: dg.DagsterInstance) -> None:
@@ -62,7 +73,7 @@ def _execute(run: Run, stale: Sequence[tuple[Asset, str]], instance: dg.DagsterI
     for label, nodes in batches.items():
         nodes = [*first * (label == labels[0]), *nodes, *last * (label == labels[-1] and not run.errors)]
         selection = dg.AssetSelection.assets(*(asset_key(run.study, node.key) for node in nodes))
-        job = dg.define_asset_job(run.study.name.replace("-", "_") + "_shell", selection)
+        job = dg.define_asset_job(study_job(run.study.name), selection)
         definitions = dg.Definitions(assets, jobs=[job], resources=resources)
         result = definitions.resolve_job_def(job.name).execute_in_process(
             instance=instance,
@@ -72,8 +83,8 @@ def _execute(run: Run, stale: Sequence[tuple[Asset, str]], instance: dg.DagsterI
             tags=process_tag(),
         )
         ends = [event.event_specific_data for event in result.all_events]
-        failure = next((end for end in ends if isinstance(end, JobFailureData)), None)
-        if failure and failure.failure_reason == RunFailureReason.UNEXPECTED_TERMINATION:
+        reasons = {reason.name for end in ends if (reason := getattr(end, "failure_reason", None))}
+        if "UNEXPECTED_TERMINATION" in reasons or any(event.event_type == dg.DagsterEventType.RUN_CANCELED for event in result.all_events):
             raise KeyboardInterrupt  # Dagster took the original for itself.
         if run.halted:
             return

@@ -1,116 +1,91 @@
-"""A study's weights as an asset with a partition for each day."""
+"""A study's weights as an asset with a partition for each day that can be scored."""
 
 from collections.abc import Iterator
 from datetime import date
-from functools import cache
-from typing import Any
 
 import dagster as dg
-from dagster._core.definitions.data_version import (
-    CODE_VERSION_TAG,
-    DATA_VERSION_IS_USER_PROVIDED_TAG,
-    DATA_VERSION_TAG,
-)
+import polars as pl
 
-from ml4t_assets.defs.assets import asset_key, identifier, shown
-from ml4t_assets.defs.launch import launch
-from ml4t_assets.engine.context import RunContext
-from ml4t_assets.errors import InputError, Ml4tError
-from ml4t_assets.live import Scorer, live_name
-from ml4t_assets.live.weights import Weights
-from ml4t_assets.progress import LineProgress
-from ml4t_assets.run.resolved import ResolvedStudy
+from ml4t_assets.defs.assets import partitions_of
+from ml4t_assets.defs.failures import as_failures
+from ml4t_assets.defs.metadata import metadata_of
+from ml4t_assets.defs.names import LIVE_TAG, asset_key, identifier, live_key, weight_days
+from ml4t_assets.defs.provenance import CODE_VERSION, DATA_VERSION, last_tags, latest_input_tags
+from ml4t_assets.defs.sources import observe
+from ml4t_assets.defs.trading import Scorer
+from ml4t_assets.engine.history import last_run
+from ml4t_assets.errors import InputError
 from ml4t_assets.run.run import Run
+from ml4t_assets.stages.data.sources import TABLE
 from ml4t_assets.study.definition import Definition
-from ml4t_assets.study.workspace_path import workspace_path
-from ml4t_resources.errors import ResourceError
-
-# Definitions read no data, so a study that does not state its holdout's start has partitions from here on.
-_FIRST_DAY = date(2000, 1, 1)
+from ml4t_resources.store import Ref
 
 
-def weights_key(study: Definition) -> dg.AssetKey:
-    return dg.AssetKey([live_name(study), "weights"])
-
-
-def first_partition(study: Definition) -> date:
-    return (study.spec.holdout and study.spec.holdout.start) or _FIRST_DAY
-
-
-def weights_asset(study: Definition) -> dg.AssetsDefinition:
-    # Up to tomorrow, which has begun already in a market east of the schedule's time zone.
-    days = dg.DailyPartitionsDefinition(
-        start_date=str(first_partition(study)), timezone=study.spec.live.timezone, end_offset=2
+def live_assets(study: Definition) -> dg.AssetsDefinition:
+    """A run without partitions scores the days that have no weights yet."""
+    weights = dg.AssetSpec(
+        live_key(study, "weights"),
+        deps=[asset_key(study, "selection")],
+        description="The target weights at a day's close: the deployed strategy's, or else the selected one's.",
+        # Not named after the study, so that its own groups can be materialized without any day.
+        group_name=identifier("live", study.name),
+        partitions_def=weight_days(study),
+        tags={LIVE_TAG: ""},
+        skippable=True,
     )
 
-    @dg.asset(
-        key=weights_key(study),
-        deps=[asset_key(study, "selection")],
-        description="The selected strategy's target weights at a day's close. A day without a bar has the last bar's.",
-        group_name=identifier(study, "live"),
-        code_version=Weights.code(),
-        partitions_def=days,
+    @dg.multi_asset(
+        name=identifier(study.name, "live"),
+        specs=[weights],
+        can_subset=True,
         backfill_policy=dg.BackfillPolicy.single_run(),
         required_resource_keys={"workspace", *(["gpu"] if study.has_networks else [])},
-        output_required=False,
     )
-    def weights(context: dg.AssetExecutionContext):  # type: ignore[no-untyped-def]  # noqa: ANN202
-        progress = LineProgress(context.log.info, context.log.warning)
-        try:
-            bench = RunContext.open(workspace_path(context.resources.workspace.path), progress)
-            with bench.workspace.in_use():
-                yield from _materialize(context, ResolvedStudy(study, bench))
-        except (Ml4tError, ResourceError) as error:
-            raise dg.Failure(str(error), allow_retries=False) from error
+    def live(context: dg.AssetExecutionContext):  # type: ignore[no-untyped-def]  # noqa: ANN202
+        with as_failures():
+            run = context.resources.workspace.run_of(study, context.log)
+            observe(context.instance, run)
+            scorer = Scorer(run.resolved, context.resources.gpu.guard() if study.has_networks else None)
+            yield from _score(context, run, scorer)
 
-    return weights
+    return live
 
 
-def _materialize(
-    context: dg.AssetExecutionContext, results: ResolvedStudy
-) -> Iterator[dg.AssetMaterialization]:
-    """Each day is recorded as soon as it is scored, with its own metadata, so that a failure keeps the earlier."""
-    study = results.study
-    scorer = Scorer(results, context.resources.gpu.guard() if study.has_networks else None)
-    days = sorted(map(date.fromisoformat, context.partition_keys))
-    scorer.bar_of(days[0])
-    if not scorer.is_selected:
-        context.log.warning(f"{study.name} has not been run as it now stands, so it is run first.")
-        _run_study(results)
-    score = cache(scorer.score)
-    for day in days:
-        if day > scorer.dates[-1].item():
-            raise InputError(f"The prices end on {scorer.dates[-1]}, so {day} cannot be scored yet.")
-        weights = score(scorer.bar_of(day))
-        context.log.info(f"The weights for {day} are in {scorer.file(weights.bar)}")
-        metadata = {name: shown(value) for name, value in _metadata(scorer, weights).items()}
-        tags = version_tags(weights.hash, Weights.code())
-        yield dg.AssetMaterialization(weights_key(study), partition=str(day), metadata=metadata, tags=tags)
+def _score(context: dg.AssetExecutionContext, run: Run, scorer: Scorer) -> Iterator[dg.AssetMaterialization]:
+    """Each day is recorded as soon as it is scored, so that a failure keeps the earlier ones."""
+    key, chosen = live_key(run.study, "weights"), set(map(date.fromisoformat, partitions_of(context)))
+    if passed_over := sorted(chosen - set(scorer.days)):
+        context.log.warning(f"These days cannot be scored now: {', '.join(map(str, passed_over))}")
+    inputs = latest_input_tags(context.instance, [asset_key(run.study, "selection")])
+    for day in sorted(chosen.intersection(scorer.days)) if chosen else _missed_days(run, scorer):
+        given = scorer.publish(day)
+        if chosen or last_tags(context.instance, key, str(day)).get(DATA_VERSION) != given.hash:
+            metadata = metadata_of({**given.summary, "hash": given.hash})
+            tags = inputs | {DATA_VERSION: given.hash, CODE_VERSION: context.run.run_id}
+            yield dg.AssetMaterialization(key, partition=str(day), metadata=metadata, tags=tags)
 
 
-def _run_study(results: ResolvedStudy) -> None:
-    with Run(results).begun() as run:
-        if stale := run.stale():
-            launch(run, stale)
-        if run.errors:
-            raise run.errors[0]
+def _missed_days(run: Run, scorer: Scorer) -> list[date]:
+    """The days without weights since the first that has some, and the latest that has, in case it was corrected.
+
+    With none yet, they start at the last day that the study was run on.
+    """
+    seen, given = _dates_last_seen(run), scorer.published_days()
+    rows = run.resolved.data.sources["prices"].table().height
+    if rows < len(seen):  # A download that broke off can leave a file that is quiet and readable.
+        raise InputError(
+            f"The prices have {rows:,} rows, and had {len(seen):,} when the study last saw them, so they may be "
+            "half written. If they are right, accept them with `ml4t run`."
+        )
+    first = min(given, default=min(seen.max() or date.max, scorer.days[-1]))  # type: ignore[type-var]
+    settled = given - {max(given, default=None)}
+    return [day for day in scorer.days if day >= first and day not in settled]  # type: ignore[operator]
 
 
-def _metadata(scorer: Scorer, weights: Weights) -> dict[str, Any]:
-    advice = weights.advice.model_dump(mode="json")
-    return {
-        "hash": weights.hash,
-        "file": scorer.file(weights.bar),
-        "model": weights.refits.selected.title,
-        "strategy": weights.chosen.row["strategy"],
-        "positions": len(advice["weights"]),
-        **advice,
-    }
-
-
-def version_tags(data_version: str, code_version: str) -> dict[str, str]:
-    return {
-        DATA_VERSION_TAG: data_version,
-        DATA_VERSION_IS_USER_PROVIDED_TAG: "true",
-        CODE_VERSION_TAG: code_version,
-    }
+def _dates_last_seen(run: Run) -> pl.Series:
+    """The date of each row of the prices that the study was last run or scored on."""
+    earlier = last_run(run.workspace.journal, run.study.name)
+    stored = run.workspace.store.find(Ref("table", earlier["prices"])) if earlier else None
+    if not stored:
+        return pl.Series(dtype=pl.Date)
+    return pl.read_parquet(stored.folder / TABLE, columns=["timestamp"], glob=False).to_series()

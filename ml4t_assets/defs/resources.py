@@ -2,7 +2,6 @@
 
 import logging
 import os
-from collections.abc import Collection
 from contextlib import AbstractContextManager, ExitStack
 from pathlib import Path
 from typing import Any
@@ -11,7 +10,8 @@ import dagster as dg
 from pydantic import Field, PrivateAttr
 
 from ml4t_assets.defs.instance import process_tag
-from ml4t_assets.engine.context import RunContext
+from ml4t_assets.defs.sources import observe
+from ml4t_assets.engine.artifact import RunContext
 from ml4t_assets.progress import LineProgress, Progress
 from ml4t_assets.run.run import Run, cluster_at, resolve
 from ml4t_assets.study.definition import Definition
@@ -49,28 +49,41 @@ class WorkspaceResource(dg.ConfigurableResource):
     force_retrain: bool = Field(default=False, description="Fit again even what is stored.")
     cluster: dg.ResourceDependency[ClusterResource | None] = None  # type: ignore[assignment]
     _runs: dict[str, Run] = PrivateAttr(default_factory=dict)
+    _begun: set[str] = PrivateAttr(default_factory=set)
     _open: ExitStack = PrivateAttr(default_factory=ExitStack)
 
     def setup_for_execution(self, context: dg.InitResourceContext) -> None:
         if context.instance and context.run:
             context.instance.add_run_tags(context.run.run_id, process_tag())
 
-    def run_of(self, study: Definition, log: logging.Logger, keys: Collection[str] | None = None) -> Run:
-        """The study's run, begun by the first step that asks for it. `keys` are the assets that it will make."""
+    def run_of(self, study: Definition, log: logging.Logger) -> Run:
+        """The study on its data, which the first step to ask reads."""
         progress = LineProgress(log.info, log.warning)
         if study.name not in self._runs:
             cluster = self._open.enter_context((self.cluster or ClusterResource()).connect(progress))
-            bench = RunContext.open(
+            context = RunContext.open(
                 workspace_path(self.path), progress, force=self.force_retrain, cluster=cluster
             )
-            self._open.enter_context(bench.workspace.in_use())
-            self._runs[study.name] = self._open.enter_context(Run(resolve(study, bench)).begun(keys=keys))
+            self._open.enter_context(context.workspace.in_use())
+            self._runs[study.name] = Run(resolve(study, context))
         self._runs[study.name].context.progress = progress
         return self._runs[study.name]
+
+    def begun(self, study: Definition, context: dg.AssetExecutionContext) -> Run:
+        """The same, ready to make what the Dagster run selects. Other runs of the study wait until this one has ended."""
+        run = self.run_of(study, context.log)
+        if study.name not in self._begun:
+            selected = context.job_def.asset_layer.selected_asset_keys
+            keys = {"/".join(key.path[1:]) for key in selected if key.path[0] == study.name}
+            self._open.enter_context(run.begun(keys=keys))
+            observe(context.instance, run)
+            self._begun.add(study.name)
+        return run
 
     def teardown_after_execution(self, context: dg.InitResourceContext) -> None:
         self._open.close()
         self._runs.clear()
+        self._begun.clear()
 
 
 def default_resources() -> dict[str, Any]:

@@ -1,25 +1,35 @@
-"""Two schedules for each study: one backfills the days without weights, the other its stale labels."""
+"""Two schedules for each study: one scores the days without weights, the other reruns what is out of date."""
 
 from collections.abc import Callable
 
 import dagster as dg
 
-from ml4t_assets.defs.assets import identifier
-from ml4t_assets.defs.upkeep import Files, Upkeep, is_running, study_job, weights_job
-from ml4t_assets.errors import InputError, Ml4tError
+from ml4t_assets.defs.failures import EXPECTED
+from ml4t_assets.defs.names import identifier, study_job, weights_job
+from ml4t_assets.defs.provenance import slots_of
+from ml4t_assets.defs.status import StudyStatus
+from ml4t_assets.errors import InputError
 from ml4t_assets.study.definition import Definition
-from ml4t_assets.study.served import poll_seconds
-from ml4t_resources.errors import ResourceError
 
 
 def schedules_of(study: Definition, running: bool) -> list[dg.ScheduleDefinition]:
-    """Both tick at the study's `live.schedule`."""
-    days = "Scores each day since the first that has weights, up to the last bar."
-    labels = "Materializes the study's stale or missing label partitions, and all that depends on them."
+    """Both tick at the study's `live.schedule`. Only the user may turn on the one that can select anew."""
+    days = "Scores the deployed strategy, or else the selected one, on each day that has no weights yet."
+    labels = "Reruns whatever is unsynced or missing. After an edit, that counts new trials and a holdout attempt."
     return [
-        _schedule(study, "missed_days", days, weights_job(study), Upkeep.missed_days, running),
-        _schedule(study, "stale_labels", labels, study_job(study), Upkeep.stale_labels, running),
+        _schedule(study, "missed_days", days, weights_job(study.name), _missed_days, running),
+        _schedule(study, "stale_labels", labels, study_job(study.name), _stale_labels, running=False),
     ]
+
+
+def _missed_days(status: StudyStatus) -> dg.RunRequest | str:
+    return status.reason_not_to_score() or status.request(weights_job(status.study.name))
+
+
+def _stale_labels(status: StudyStatus) -> dg.RunRequest | str:
+    """Only a run can tell what files that have not been observed outdate, and it reuses whatever they do not."""
+    slots = slots_of(status.study, status.assets) if status.has_unobserved_files() else status.unsynced()
+    return status.request_for(slots) if slots else "Everything is up to date."
 
 
 def _schedule(
@@ -27,27 +37,22 @@ def _schedule(
     name: str,
     description: str,
     job: str,
-    requests: Callable[[Upkeep], list[dg.RunRequest]],
+    decide: Callable[[StudyStatus], dg.RunRequest | str],
     running: bool,
 ) -> dg.ScheduleDefinition:
-    def evaluate(context: dg.ScheduleEvaluationContext) -> list[dg.RunRequest] | dg.SkipReason:
-        if is_running(context.instance, job):
-            return dg.SkipReason(f"A run of {job} is under way.")
+    def evaluate(context: dg.ScheduleEvaluationContext) -> dg.RunRequest | dg.SkipReason:
+        status = StudyStatus(study, context.instance)
         try:
-            if 0 <= Files.of(study).seconds_unchanged < poll_seconds():
-                return dg.SkipReason("The data is being written.")
-            asked = requests(Upkeep(study, context.instance))
-        except (Ml4tError, ResourceError, OSError) as error:
-            return dg.SkipReason(str(error))
-        # The runs of one tick need keys, which hold for that tick alone.
-        keyed = [request.with_replaced_attrs(run_key=str(place)) for place, request in enumerate(asked)]
-        return keyed or dg.SkipReason("Everything is up to date.")
+            outcome = status.reason_to_wait() or decide(status)
+        except (*EXPECTED, OSError) as error:
+            outcome = str(error)
+        return dg.SkipReason(outcome) if isinstance(outcome, str) else outcome
 
     live = study.spec.live
     try:
         return dg.schedule(
             live.schedule,
-            name=identifier(study, name),
+            name=identifier(study.name, name),
             description=description,
             job_name=job,
             execution_timezone=live.timezone,

@@ -1,69 +1,62 @@
-"""The sensor that refreshes a study when its data changes."""
+"""The sensor that follows a study's data files. It never selects a strategy anew."""
 
-import json
 from collections.abc import Sequence
 from typing import Any
 
 import dagster as dg
 
-from ml4t_assets.defs.assets import identifier
-from ml4t_assets.defs.upkeep import Files, Upkeep, is_running, study_job, weights_job
-from ml4t_assets.engine.history import last_run
-from ml4t_assets.errors import Ml4tError
+from ml4t_assets.defs.failures import EXPECTED
+from ml4t_assets.defs.names import identifier, observe_job, weights_job
+from ml4t_assets.defs.status import StudyStatus
+from ml4t_assets.defs.studies import poll_seconds
 from ml4t_assets.study.definition import Definition
-from ml4t_assets.study.served import poll_seconds
-from ml4t_assets.study.workspace_path import workspace_path
-from ml4t_resources.errors import ResourceError
-from ml4t_resources.workspace import Workspace
 
-# Weights come first, since someone is waiting for them. A step is asked for once for each state of the files,
-# so that one that fails is not tried again on every tick.
-_STEPS = (Upkeep.missed_days, Upkeep.stale_labels)
+_UNCHANGED = "The data has not changed."
 
 
 def sensor_of(study: Definition, jobs: Sequence[Any], running: bool) -> dg.SensorDefinition:
     @dg.sensor(
-        name=identifier(study, "data_changed"),
-        description="When the files have changed and rested, scores the new days and refreshes the report.",
+        name=identifier(study.name, "data_changed"),
+        description="When the data files have changed and rested: marks what that outdates, scores the new days, "
+        "and adds them to the holdout and the report. It never reruns the study.",
         jobs=jobs,
         minimum_interval_seconds=poll_seconds(),
         default_status=dg.DefaultSensorStatus.RUNNING if running else dg.DefaultSensorStatus.STOPPED,
     )
-    def data_changed(context: dg.SensorEvaluationContext) -> list[dg.RunRequest] | dg.SkipReason:
+    def data_changed(context: dg.SensorEvaluationContext) -> dg.RunRequest | dg.SkipReason:
+        status = StudyStatus(study, context.instance)
         try:
-            return _next_step(context, study)
-        except (Ml4tError, ResourceError, OSError) as error:
+            if reason := status.reason_to_wait():
+                return dg.SkipReason(reason)
+            fingerprint, _, step = (context.cursor or "").partition(" ")
+            step, outcome = _advance(status, step if fingerprint == status.files.fingerprint else "new")
+        except (*EXPECTED, OSError) as error:
             return dg.SkipReason(str(error))
+        context.update_cursor(f"{status.files.fingerprint} {step}")
+        return dg.SkipReason(outcome) if isinstance(outcome, str) else outcome
 
     return data_changed
 
 
-def _next_step(context: dg.SensorEvaluationContext, study: Definition) -> list[dg.RunRequest] | dg.SkipReason:
-    files = Files.of(study)
-    fingerprint, step, outcome = json.loads(context.cursor or '["", 0, ""]')
+def _advance(status: StudyStatus, step: str) -> tuple[str, dg.RunRequest | str]:
+    """The next step for the files as they are, with a run or a reason for none.
 
-    def remember(step: int, outcome: str = "The data has not changed.") -> None:
-        context.update_cursor(json.dumps([files.fingerprint, step, outcome]))
-
-    if not fingerprint and not last_run(Workspace(workspace_path(None)).journal, study.name):
-        # Opening the UI must not start what may be hours of fitting.
-        remember(len(_STEPS), outcome := "The study has not been run yet, and its data has not changed.")
-        return dg.SkipReason(outcome)
-    if fingerprint != files.fingerprint:
-        remember(step := 0)
-        if files.seconds_unchanged < poll_seconds():
-            return dg.SkipReason("The data has changed. Waiting until it is no longer being written.")
-    if step == len(_STEPS):
-        return dg.SkipReason(outcome)
-    if any(is_running(context.instance, job) for job in (weights_job(study), study_job(study))):
-        return dg.SkipReason("Waiting for the run that is under way.")
-    try:
-        upkeep = Upkeep(study, context.instance)
-        for position in range(step, len(_STEPS)):
-            remember(position + 1)
-            if requests := _STEPS[position](upkeep):
-                return requests
-    except Ml4tError as error:
-        remember(len(_STEPS), str(error))  # The same files would only fail again.
-        raise
-    return dg.SkipReason("Everything is up to date.")
+    Each run is asked for once, so one that fails or is cancelled is not tried again until the files change.
+    The weights come before the report, since someone is waiting for them.
+    """
+    name = status.study.name
+    if step in ("new", "waiting"):
+        if not (reason := status.reason_not_to_score()):
+            return "scoring", status.request(weights_job(name))
+        if step == "new" and status.has_results() and status.has_unobserved_files():
+            return "waiting", status.request(observe_job(name))
+        return "waiting", reason
+    if step == "scoring":
+        run = status.last_requested_run()
+        if run and run.is_success:
+            slots = status.outdated_by_new_days()
+            return "done", status.request_for(slots) if slots else "Everything is up to date."
+        if reason := status.reason_not_to_score():
+            return "waiting", reason
+        step = "failed"
+    return step, f"{_UNCHANGED} Its last run of {weights_job(name)} did not succeed." if step == "failed" else _UNCHANGED

@@ -1,79 +1,106 @@
 """Running Dagster's web server and daemon, and leaving no process behind."""
 
+import json
 import os
 import signal
 import socket
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager, suppress
+from http.client import HTTPConnection
 from pathlib import Path
-from subprocess import DEVNULL, PIPE, STDOUT, Popen, TimeoutExpired
+from subprocess import DEVNULL, PIPE, STDOUT, Popen
+from tempfile import TemporaryDirectory
 from threading import Event, Thread
 
 import psutil
 from filelock import FileLock, Timeout
 
+from ml4t_assets.defs.definitions import FIRST_STUDY, load_studies
 from ml4t_assets.defs.instance import dagster_home, open_instance
-from ml4t_assets.defs.schedules import schedules_of
-from ml4t_assets.defs.upkeep import abandon_runs
+from ml4t_assets.defs.names import LOCATION, study_job
+from ml4t_assets.defs.status import abandon_runs
+from ml4t_assets.defs.studies import environment_for
 from ml4t_assets.errors import InputError, Ml4tError
-from ml4t_assets.study.served import load_studies, serving
+from ml4t_assets.study.definition import Definition
 from ml4t_resources.workspace import Workspace
 
 Address = tuple[str, int]
+Say = Callable[[str], None]
 _SECONDS_TO_STOP = 5
-_DEFAULTS = {
-    "PYTHONWARNINGS": "ignore",
-    # A tick reads the study's data, which can take longer than Dagster's one minute.
-    "DAGSTER_SENSOR_GRPC_TIMEOUT_SECONDS": "900",
-    "DAGSTER_SCHEDULE_GRPC_TIMEOUT_SECONDS": "900",
-}
+# Every call to the code server has this limit, a tick's too. Dagster's minute is too short on a busy machine.
+_DEFAULTS = {"PYTHONWARNINGS": "ignore", "DAGSTER_GRPC_TIMEOUT_SECONDS": "900"}
 
 
 def serve(
-    studies: Sequence[str],
-    overrides: Sequence[str],
-    root: Path,
-    address: Address,
-    poll: int,
-    say: Callable[[str], None],
+    studies: Sequence[str], overrides: Sequence[str], root: Path, address: Address, poll: int, say: Say
 ) -> None:
     """Serve until the process is interrupted or terminated."""
-    served = load_studies(studies, overrides)
-    for study in served:
-        schedules_of(study, running=False)  # A faulty schedule is refused here, and not on a page of the UI.
+    served = _valid_studies(studies, overrides)
     _check_free(address)
     Workspace(root).create()
-    host, port = address
-    command = [sys.executable, "-m", "dagster", "dev", "--module-name", "ml4t_assets.defs.definitions"]
-    command += [
-        "--host",
-        host,
-        "--port",
-        str(port),
-        "--log-level",
-        "error",
-        "--code-server-log-level",
-        "error",
-    ]
-    environment = _DEFAULTS | os.environ | serving(studies, overrides, poll)
+    first_job = study_job(served[0].name if studies else FIRST_STUDY)
+    environment = _DEFAULTS | os.environ | environment_for(studies, overrides, poll)
     environment |= {"ML4T_WORKSPACE": str(root), "DAGSTER_HOME": str(dagster_home(root))}
-    stopped = _stop_signal()
+    environment |= {"ML4T_FIRST_PAGE": f"/locations/{LOCATION}/jobs/{first_job}"}
+    watched = [Path(study).expanduser() for study in studies]
+    watched += [study.path(file) for study in served for file in study.spec.plugins]
+    stopped, ready, edited = _stop_signal(), False, _modified(watched)
     say("Starting Dagster...")
-    with _only_daemon(root), _process_tree(command, environment, say) as server:
-        ready = False
-        while not stopped.wait(0.25):
-            if server.poll() is not None:
+    with _only_daemon(root), TemporaryDirectory() as folder, closing(_Services(environment, say)) as services:
+        channel = Path(folder) / "code"
+        services.start("dagster", "code-server", "start", "-m", LOCATION, "--socket", channel, "--log-level=error")
+        while not stopped.wait(0.1):
+            if any(process.poll() is not None for process in services.started):
                 raise Ml4tError("Dagster has stopped by itself. Its last words are above.")
+            if len(services.started) == 1 and channel.exists():
+                _start_clients(services, channel, address)
             if not ready and (ready := _answers(address)):
-                say(f"The UI is at http://{host}:{port}. Ctrl-C stops it.")
+                say(f"The UI is at http://{address[0]}:{address[1]}. Ctrl-C stops it.")
                 say(
-                    f"Keeping {', '.join(study.name for study in served)} up to date as new data arrives."
+                    f"Scoring {', '.join(study.name for study in served)} as new data arrives."
                     if studies
-                    else "Schedules and sensors are off. To keep a study up to date, name it: ml4t ui STUDY"
+                    else f"It opens on {first_job}: press Materialize all. For a study of your own: ml4t ui STUDY"
                 )
+            if ready and edited != (edited := _modified(watched)):
+                _reload(address)
         say("Stopping Dagster...")
     open_instance(root).dispose()  # which ends the runs that were killed
+
+
+def _valid_studies(names: Sequence[str], overrides: Sequence[str]) -> list[Definition]:
+    """A faulty study is refused here, and not on a page of the UI."""
+    loaded = load_studies(names, overrides).values()
+    if errors := [each for each in loaded if isinstance(each, Exception)]:
+        raise errors[0]
+    return [each for each in loaded if isinstance(each, Definition)]
+
+
+def _start_clients(services: "_Services", channel: Path, address: Address) -> None:
+    """The web server and the daemon share one code server, so that a reload reaches both."""
+    locations = channel.with_name("workspace.yaml")
+    server = {"socket": str(channel), "location_name": LOCATION}
+    locations.write_text(json.dumps({"load_from": [{"grpc_server": server}]}))
+    host, port = address
+    quiet = ["--dagster-log-level=error", "--uvicorn-log-level=error"]
+    services.start("ml4t_assets.defs.webserver", "-w", locations, "--host", host, "--port", port, *quiet)
+    services.start("ml4t_assets.defs.daemon", "run", "-w", locations, "--log-level=error")
+
+
+def _modified(paths: Iterable[Path]) -> list[int]:
+    times = []
+    for path in paths:
+        with suppress(OSError):  # A shipped study has no file here, and an editor may be replacing one.
+            times.append(path.stat().st_mtime_ns)
+    return times
+
+
+def _reload(address: Address) -> None:
+    """A run reads the study file as it is now, so the UI's marks must follow each edit."""
+    query = f'mutation {{ reloadRepositoryLocation(repositoryLocationName: "{LOCATION}") {{ __typename }} }}'
+    with suppress(OSError), closing(HTTPConnection(*address, timeout=60)) as connection:
+        connection.request("POST", "/graphql", json.dumps({"query": query}), {"Content-Type": "application/json"})
+        connection.getresponse().read()
 
 
 def _check_free(address: Address) -> None:
@@ -112,45 +139,40 @@ def _only_daemon(root: Path) -> Iterator[None]:
             ) from None
         with lock:
             abandon_runs(instance)
-            try:
-                yield
-            finally:
-                abandon_runs(instance)
+            yield
 
 
-@contextmanager
-def _process_tree(
-    command: list[str], environment: dict[str, str], say: Callable[[str], None]
-) -> Iterator[Popen[str]]:
-    """Its own session keeps Ctrl-C from reaching each of its processes, which would each print a traceback."""
-    server = Popen(
-        command,
-        env=environment,
-        stdin=DEVNULL,
-        stdout=PIPE,
-        stderr=STDOUT,
-        errors="replace",
-        start_new_session=True,
-    )
-    relay = Thread(target=_relay, args=(server.stdout, say), daemon=True)
-    relay.start()
-    try:
-        yield server
-    finally:
-        # Dagster's own shutdown waits for the runs under way. Whatever they have finished is stored already.
+class _Services:
+    """Each has its own session, or Ctrl-C would reach them all and each would print a traceback."""
+
+    def __init__(self, environment: Mapping[str, str], say: Say) -> None:
+        self._environment, self._say = environment, say
+        self.started: list[Popen[str]] = []
+
+    def start(self, module: str, *arguments: object) -> None:
+        process = Popen(
+            [sys.executable, "-m", module, *map(str, arguments)],
+            env=self._environment,
+            stdin=DEVNULL,
+            stdout=PIPE,
+            stderr=STDOUT,
+            errors="replace",
+            start_new_session=True,
+        )
+        self.started.append(process)
+        Thread(target=self._relay, args=(process.stdout,), daemon=True).start()
+
+    def close(self) -> None:
+        """Dagster's own shutdown waits for the runs under way. Whatever they have finished is stored already."""
         processes = psutil.Process().children(recursive=True)
-        server.terminate()
-        with suppress(TimeoutExpired):
-            server.wait(_SECONDS_TO_STOP)
-        for process in {*processes, *psutil.Process().children(recursive=True)}:
+        self._say = lambda line: None
+        for process in processes:
             with suppress(psutil.NoSuchProcess):
                 process.kill()
-        server.wait()
-        relay.join(_SECONDS_TO_STOP)  # The pipe closes when the last of them has died.
+        psutil.wait_procs(processes, _SECONDS_TO_STOP)
 
-
-def _relay(lines: Iterable[str], say: Callable[[str], None]) -> None:
-    """A run prints every event as a debug line, and no setting of a code location turns that off."""
-    for line in lines:
-        if "DEBUG" not in line:
-            say(line.rstrip())
+    def _relay(self, lines: Iterable[str]) -> None:
+        """A run prints every event as a debug line, and no setting of a code location turns that off."""
+        for line in lines:
+            if "DEBUG" not in line:
+                self._say(line.rstrip())

@@ -1,0 +1,50 @@
+"""The SQLite storage of a workspace's Dagster history. Dagster exports none of these classes."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import lru_cache
+from typing import Any
+
+import dagster as dg
+from dagster._core.storage.sqlite_storage import DagsterSqliteStorage, SqliteEventLogStorage
+from sqlalchemy import Connection, Engine, NullPool, create_engine
+
+_BUSY_SECONDS = 30
+
+
+class WorkspaceHistory(DagsterSqliteStorage):
+    """Dagster's own files, in `base_dir`. Without one they are those of $ML4T_WORKSPACE."""
+
+    def __init__(self, base_dir: str, inst_data: Any = None) -> None:
+        super().__init__(base_dir, inst_data)
+        self._event_log_storage = _EventLog(f"{base_dir}/history/runs")
+
+    @classmethod
+    def config_type(cls) -> Any:
+        return {"base_dir": dg.Field(str, is_required=False)}
+
+    @classmethod
+    def from_config_value(cls, inst_data: Any, config_value: Any) -> "WorkspaceHistory":
+        from ml4t_assets.defs.instance import checked_history
+
+        return cls.from_local(config_value.get("base_dir") or str(checked_history()), inst_data)
+
+
+class _EventLog(SqliteEventLogStorage):
+    """Dagster makes an engine for each query, and so compiles its SQL each time: half the cost of an event."""
+
+    @contextmanager
+    def _connect(self, shard: str) -> Iterator[Connection]:
+        with self._db_lock:
+            engine = _engine(self.conn_string_for_shard(shard))
+            if shard not in self._initialized_dbs:
+                self._initdb(engine)
+                self._initialized_dbs.add(shard)
+            with engine.begin() as connection:
+                yield connection
+
+
+@lru_cache(maxsize=16)
+def _engine(url: str) -> Engine:
+    """It keeps no connection: the UI learns of new events when the last one to close writes the file."""
+    return create_engine(url, poolclass=NullPool, connect_args={"timeout": _BUSY_SECONDS})
