@@ -20,7 +20,7 @@ from ml4t_resources.digests import digest
 Offenders = Mapping[str, Mapping[str, Sequence[str]]]
 
 
-def assets_of(study: Definition, assets: Sequence[Asset]) -> list[dg.AssetsDefinition]:
+def asset_definitions(study: Definition, assets: Sequence[Asset]) -> list[dg.AssetsDefinition]:
     """The data files, and one subsettable definition for each step."""
     steps: dict[str, list[Asset]] = {}
     for asset in assets:
@@ -31,10 +31,14 @@ def assets_of(study: Definition, assets: Sequence[Asset]) -> list[dg.AssetsDefin
 
 def partitions_of(context: dg.AssetExecutionContext) -> list[str]:
     """Those that the run was launched for, if any."""
-    return list(context.partition_keys) if context.has_partition_key or context.has_partition_key_range else []
+    return (
+        list(context.partition_keys) if context.has_partition_key or context.has_partition_key_range else []
+    )
 
 
-def _step(study: Definition, name: str, assets: list[Asset], roots: Mapping[str, list[str]]) -> dg.AssetsDefinition:
+def _step(
+    study: Definition, name: str, assets: list[Asset], roots: Mapping[str, list[str]]
+) -> dg.AssetsDefinition:
     by_label = assets[0].by_label
     specs = [
         dg.AssetSpec(
@@ -124,7 +128,9 @@ def _materializations(
     if made.keys() == by_label.keys():
         for label, entries in metadata.items():
             context.add_asset_metadata(entries, asset_key=key, partition_key=label or None)
-        yield dg.MaterializeResult(asset_key=key, data_version=dg.DataVersion(version), tags=input_tags(sources))
+        yield dg.MaterializeResult(
+            asset_key=key, data_version=dg.DataVersion(version), tags=input_tags(sources)
+        )
         return
     for label, entries in metadata.items():  # A result would cover the labels that failed too.
         tags = latest_input_tags(context.instance, [*(asset_key(study, dep) for dep in asset.deps), *sources])
@@ -150,7 +156,9 @@ def _check_results(
     for name in dict.fromkeys(name for checks in offenders.values() for name in checks):
         if dg.AssetCheckKey(key, name) in context.selected_asset_check_keys:
             checked = {label: checks[name] for label, checks in offenders.items() if name in checks}
-            found = [f"{label}: {each}".removeprefix(": ") for label, some in checked.items() for each in some]
+            found = [
+                f"{label}: {each}".removeprefix(": ") for label, some in checked.items() for each in some
+            ]
             metadata = metadata_of({"labels": list(filter(None, checked)), "offenders": found})
             yield dg.AssetCheckResult(passed=not found, asset_key=key, check_name=name, metadata=metadata)
 

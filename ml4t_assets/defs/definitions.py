@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import dagster as dg
 
-from ml4t_assets.defs.assets import assets_of
+from ml4t_assets.defs.assets import asset_definitions
 from ml4t_assets.defs.failures import EXPECTED, failure
 from ml4t_assets.defs.live import live_assets
 from ml4t_assets.defs.names import KEY_SUFFIXES, asset_key, identifier, observe_job, study_job, weights_job
@@ -13,7 +13,7 @@ from ml4t_assets.defs.schedules import schedules_of
 from ml4t_assets.defs.sensors import sensor_of
 from ml4t_assets.defs.studies import likely_name, named_studies, overrides
 from ml4t_assets.errors import InputError
-from ml4t_assets.graph import nodes_of
+from ml4t_assets.run.assets import assets_of
 from ml4t_assets.study.definition import Definition, load_study
 from ml4t_assets.study.shipped import shipped_studies
 
@@ -42,10 +42,12 @@ def load_studies(names: Sequence[str], settings: Sequence[str]) -> dict[str, Def
 
 def study_definitions(study: Definition, running: bool = False) -> dg.Definitions:
     """With `running`, the study's weights follow its data unless someone has turned that off."""
-    declared, live, name = nodes_of(study), live_assets(study), study.name
-    sources, *assets = assets_of(study, declared)
+    declared, live, name = assets_of(study), live_assets(study), study.name
+    sources, *assets = asset_definitions(study, declared)
     whole = dg.AssetSelection.assets(*(asset_key(study, asset.key) for asset in declared))
-    weights = f"Scores {name}'s strategy on the days that you choose, and tracks what its weights have earned."
+    weights = (
+        f"Scores {name}'s strategy on the days that you choose, and tracks what its weights have earned."
+    )
     observe = f"Reads {name}'s data files, and marks what a change in them has outdated. It fits nothing."
     jobs = [
         dg.define_asset_job(study_job(name), whole, description=_description(study)),

@@ -18,7 +18,10 @@ PROCESS_TAG = "ml4t/process"
 UNFINISHED = [each for each in dg.DagsterRunStatus if each.name not in ("SUCCESS", "FAILURE", "CANCELED")]
 # Capturing a step's output starts two processes for it, and would take the terminal from the progress bars.
 _NO_CAPTURE = {
-    "compute_logs": {"module": "dagster._core.storage.noop_compute_log_manager", "class": "NoOpComputeLogManager"}
+    "compute_logs": {
+        "module": "dagster._core.storage.noop_compute_log_manager",
+        "class": "NoOpComputeLogManager",
+    }
 }
 _SETTINGS = _NO_CAPTURE | {
     "telemetry": {"enabled": False},

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import dagster as dg
 
-from ml4t_assets.defs.assets import assets_of
+from ml4t_assets.defs.assets import asset_definitions
 from ml4t_assets.defs.instance import condemn, is_corrupt, open_instance, process_tag
 from ml4t_assets.defs.names import asset_key, study_job
-from ml4t_assets.defs.provenance import slots_of, unsynced
+from ml4t_assets.defs.provenance import unsynced
 from ml4t_assets.defs.resources import GpuResource
 from ml4t_assets.defs.sources import observe
 from ml4t_assets.engine.asset import Asset
@@ -53,8 +53,11 @@ def _with_unrecorded(
     run: Run, stale: Sequence[tuple[Asset, str]], instance: dg.DagsterInstance
 ) -> list[tuple[Asset, str]]:
     """Adds what is made but not in Dagster's history, as after a kill, so that the UI ends up in sync too."""
-    slots, outdated = slots_of(run.study, run.assets), set(run.stale())
-    wanted = {*stale, *unsynced(instance, run.study, run.assets, (each for each in slots if each not in outdated))}
+    slots, outdated = list(run.slots()), set(run.stale())
+    wanted = {
+        *stale,
+        *unsynced(instance, run.study, run.assets, (each for each in slots if each not in outdated)),
+    }
     return [slot for slot in slots if slot in wanted]
 
 
@@ -65,17 +68,19 @@ def _execute(run: Run, stale: Sequence[tuple[Asset, str]], instance: dg.DagsterI
     After a fit fails the other labels still run, so that their fits are kept.
     """
     labels = [label for label in run.study.spec.labels if any(label == each for _, each in stale)] or [""]
-    batches = {label: [node for node, each in stale if each == label and node.by_label] for label in labels}
-    first = [node for node, _ in stale if not node.by_label and node.phase == "predictions"]
-    last = [node for node, _ in stale if not node.by_label and node.phase != "predictions"]
+    batches = {
+        label: [asset for asset, each in stale if each == label and asset.by_label] for label in labels
+    }
+    first = [asset for asset, _ in stale if not asset.by_label and asset.phase == "predictions"]
+    last = [asset for asset, _ in stale if not asset.by_label and asset.phase != "predictions"]
     resources = {"workspace": dg.ResourceDefinition.hardcoded_resource(_Begun(run)), "gpu": GpuResource()}
-    assets = assets_of(run.study, run.assets)
-    for label, nodes in batches.items():
-        nodes = [*first * (label == labels[0]), *nodes, *last * (label == labels[-1] and not run.errors)]
-        selection = dg.AssetSelection.assets(*(asset_key(run.study, node.key) for node in nodes))
+    definitions = asset_definitions(run.study, run.assets)
+    for label, assets in batches.items():
+        assets = [*first * (label == labels[0]), *assets, *last * (label == labels[-1] and not run.errors)]
+        selection = dg.AssetSelection.assets(*(asset_key(run.study, asset.key) for asset in assets))
         job = dg.define_asset_job(study_job(run.study.name), selection)
-        definitions = dg.Definitions(assets, jobs=[job], resources=resources)
-        result = definitions.resolve_job_def(job.name).execute_in_process(
+        resolved = dg.Definitions(definitions, jobs=[job], resources=resources).resolve_job_def(job.name)
+        result = resolved.execute_in_process(
             instance=instance,
             partition_key=label or None,
             raise_on_error=False,
@@ -84,7 +89,7 @@ def _execute(run: Run, stale: Sequence[tuple[Asset, str]], instance: dg.DagsterI
         )
         ends = [event.event_specific_data for event in result.all_events]
         reasons = {reason.name for end in ends if (reason := getattr(end, "failure_reason", None))}
-        if "UNEXPECTED_TERMINATION" in reasons or any(event.event_type == dg.DagsterEventType.RUN_CANCELED for event in result.all_events):
+        if "UNEXPECTED_TERMINATION" in reasons or result.dagster_run.status == dg.DagsterRunStatus.CANCELED:
             raise KeyboardInterrupt  # Dagster took the original for itself.
         if run.halted:
             return

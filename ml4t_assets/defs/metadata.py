@@ -33,7 +33,9 @@ def _list(items: list[Any] | tuple[Any, ...]) -> Any:
     names = list(dict.fromkeys(name for row in items for name in row))
     rows = [{name: _cell(row.get(name)) for name in names} for row in items]
     kinds = {name: next((type(row[name]) for row in rows if row[name] is not None), str) for name in names}
-    columns = [dg.TableColumn(name, "string" if kind is str else kind.__name__) for name, kind in kinds.items()]
+    columns = [
+        dg.TableColumn(name, "string" if kind is str else kind.__name__) for name, kind in kinds.items()
+    ]
     return dg.MetadataValue.table([dg.TableRecord(row) for row in rows], dg.TableSchema(columns))
 
 

@@ -70,7 +70,7 @@ class WorkspaceResource(dg.ConfigurableResource):
         return self._runs[study.name]
 
     def begun(self, study: Definition, context: dg.AssetExecutionContext) -> Run:
-        """The same, ready to make what the Dagster run selects. Other runs of the study wait until this one has ended."""
+        """The same, ready to make what the Dagster run selects. Other runs of the study wait for its end."""
         run = self.run_of(study, context.log)
         if study.name not in self._begun:
             selected = context.job_def.asset_layer.selected_asset_keys

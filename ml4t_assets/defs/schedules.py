@@ -15,7 +15,9 @@ from ml4t_assets.study.definition import Definition
 def schedules_of(study: Definition, running: bool) -> list[dg.ScheduleDefinition]:
     """Both tick at the study's `live.schedule`. Only the user may turn on the one that can select anew."""
     days = "Scores the deployed strategy, or else the selected one, on each day that has no weights yet."
-    labels = "Reruns whatever is unsynced or missing. After an edit, that counts new trials and a holdout attempt."
+    labels = (
+        "Reruns whatever is unsynced or missing. After an edit, that counts new trials and a holdout attempt."
+    )
     return [
         _schedule(study, "missed_days", days, weights_job(study.name), _missed_days, running),
         _schedule(study, "stale_labels", labels, study_job(study.name), _stale_labels, running=False),

@@ -59,4 +59,4 @@ def _advance(status: StudyStatus, step: str) -> tuple[str, dg.RunRequest | str]:
         if reason := status.reason_not_to_score():
             return "waiting", reason
         step = "failed"
-    return step, f"{_UNCHANGED} Its last run of {weights_job(name)} did not succeed." if step == "failed" else _UNCHANGED
+    return step, _UNCHANGED + f" The last run of {weights_job(name)} did not succeed." * (step == "failed")

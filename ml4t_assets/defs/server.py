@@ -49,7 +49,9 @@ def serve(
     say("Starting Dagster...")
     with _only_daemon(root), TemporaryDirectory() as folder, closing(_Services(environment, say)) as services:
         channel = Path(folder) / "code"
-        services.start("dagster", "code-server", "start", "-m", LOCATION, "--socket", channel, "--log-level=error")
+        services.start(
+            "dagster", "code-server", "start", "-m", LOCATION, "--socket", channel, "--log-level=error"
+        )
         while not stopped.wait(0.1):
             if any(process.poll() is not None for process in services.started):
                 raise Ml4tError("Dagster has stopped by itself. Its last words are above.")
@@ -99,7 +101,9 @@ def _reload(address: Address) -> None:
     """A run reads the study file as it is now, so the UI's marks must follow each edit."""
     query = f'mutation {{ reloadRepositoryLocation(repositoryLocationName: "{LOCATION}") {{ __typename }} }}'
     with suppress(OSError), closing(HTTPConnection(*address, timeout=60)) as connection:
-        connection.request("POST", "/graphql", json.dumps({"query": query}), {"Content-Type": "application/json"})
+        connection.request(
+            "POST", "/graphql", json.dumps({"query": query}), {"Content-Type": "application/json"}
+        )
         connection.getresponse().read()
 
 

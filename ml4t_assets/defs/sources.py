@@ -9,8 +9,8 @@ import dagster as dg
 from ml4t_assets.defs.failures import as_failures
 from ml4t_assets.defs.names import identifier, source_key, weight_days
 from ml4t_assets.defs.provenance import DATA_VERSION, last_observation
-from ml4t_assets.engine.asset import Asset
 from ml4t_assets.defs.trading import Scorer
+from ml4t_assets.engine.asset import Asset
 from ml4t_assets.market.builtin import PREFIX
 from ml4t_assets.market.reading import source_files
 from ml4t_assets.run.run import Run
@@ -53,7 +53,10 @@ def sources_of(study: Definition, assets: Sequence[Asset]) -> dg.AssetsDefinitio
     ]
 
     @dg.multi_observable_source_asset(
-        specs=specs, name=identifier(study.name, "files"), can_subset=True, required_resource_keys={"workspace"}
+        specs=specs,
+        name=identifier(study.name, "files"),
+        can_subset=True,
+        required_resource_keys={"workspace"},
     )
     def files(context: dg.AssetExecutionContext):  # type: ignore[no-untyped-def]  # noqa: ANN202
         with as_failures():
@@ -72,7 +75,10 @@ def observe(instance: dg.DagsterInstance, run: Run) -> None:
     """Record the data that a run has read, if that is news."""
     for seen in _observations(run):
         last = last_observation(instance, seen.asset_key)
-        if not last or (last.tags.get(DATA_VERSION), last.metadata) != (seen.tags[DATA_VERSION], seen.metadata):
+        if not last or (last.tags.get(DATA_VERSION), last.metadata) != (
+            seen.tags[DATA_VERSION],
+            seen.metadata,
+        ):
             instance.report_runless_asset_event(seen)
     _offer_days(instance, run)
 
@@ -99,7 +105,10 @@ def _offer_days(instance: dg.DagsterInstance, run: Run) -> None:
         return
     scorer, name = Scorer(run.resolved), weight_days(run.study).name
     assert name
-    days, offered = sorted(map(str, {*scorer.days, *scorer.published_days()})), instance.get_dynamic_partitions(name)
+    days, offered = (
+        sorted(map(str, {*scorer.days, *scorer.published_days()})),
+        instance.get_dynamic_partitions(name),
+    )
     kept = next((n for n, day in enumerate(offered) if days[n : n + 1] != [day]), len(offered))
     for day in offered[kept:]:
         instance.delete_dynamic_partition(name, day)

@@ -10,9 +10,9 @@ from ml4t_assets.defs.names import asset_key, observe_job, study_job, weights_jo
 from ml4t_assets.defs.provenance import CODE_VERSION, Slot, last_tags, slots_of, unsynced
 from ml4t_assets.defs.sources import FileTimes
 from ml4t_assets.defs.studies import poll_seconds
-from ml4t_assets.engine.asset import Asset
-from ml4t_assets.graph import nodes_of
 from ml4t_assets.defs.trading import is_deployed
+from ml4t_assets.engine.asset import Asset
+from ml4t_assets.run.assets import assets_of
 from ml4t_assets.study.definition import Definition
 from ml4t_assets.study.workspace_path import workspace_path
 
@@ -40,7 +40,7 @@ class StudyStatus:
 
     @cached_property
     def assets(self) -> list[Asset]:
-        return nodes_of(self.study)
+        return assets_of(self.study)
 
     def reason_to_wait(self) -> str | None:
         for job in (job(self.study.name) for job in (study_job, weights_job, observe_job)):
@@ -52,7 +52,9 @@ class StudyStatus:
         """Why there is no strategy to trade. Selecting one spends trials, so only the user may ask for that."""
         if is_deployed(workspace_path(None), self.study) or not self._unsynced("selection"):
             return None
-        return f"{self.study.name} has not been run as it now stands. Materialize {study_job(self.study.name)}."
+        return (
+            f"{self.study.name} has not been run as it now stands. Materialize {study_job(self.study.name)}."
+        )
 
     def has_unobserved_files(self) -> bool:
         return not self.files.were_observed(self.instance, self.study)
@@ -67,7 +69,9 @@ class StudyStatus:
         """The holdout's assets and the report, if only their data has changed: the strategy is one already tried."""
         slots = [] if self._unsynced("selection") else self.unsynced()
         tags = (last_tags(self.instance, asset_key(self.study, asset.key), label) for asset, label in slots)
-        same_code = all(each.get(CODE_VERSION) == slot[0].version for each, slot in zip(tags, slots, strict=True))
+        same_code = all(
+            each.get(CODE_VERSION) == slot[0].version for each, slot in zip(tags, slots, strict=True)
+        )
         return slots if same_code else []
 
     def request(self, job: str) -> dg.RunRequest:
@@ -77,7 +81,10 @@ class StudyStatus:
         """One run of these assets, over the labels from the first that they have to the last."""
         labels = [label for label in self.study.spec.labels if any(label == each for _, each in slots)]
         labels = labels or self.study.spec.labels[:1]
-        tags = {"dagster/asset_partition_range_start": labels[0], "dagster/asset_partition_range_end": labels[-1]}
+        tags = {
+            "dagster/asset_partition_range_start": labels[0],
+            "dagster/asset_partition_range_end": labels[-1],
+        }
         return dg.RunRequest(
             job_name=study_job(self.study.name),
             asset_selection=list(dict.fromkeys(asset_key(self.study, asset.key) for asset, _ in slots)),
@@ -85,7 +92,9 @@ class StudyStatus:
         )
 
     def last_requested_run(self) -> dg.DagsterRun | None:
-        return next(iter(self.instance.get_runs(dg.RunsFilter(tags={DAEMON_TAG: self.study.name}), limit=1)), None)
+        return next(
+            iter(self.instance.get_runs(dg.RunsFilter(tags={DAEMON_TAG: self.study.name}), limit=1)), None
+        )
 
     def _unsynced(self, key: str) -> bool:
         slots = slots_of(self.study, (asset for asset in self.assets if asset.key == key))

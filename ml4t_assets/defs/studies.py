@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from ml4t_assets.errors import Ml4tError
-from ml4t_assets.study.spec import plain_name, plain_form
+from ml4t_assets.study.spec import plain_form, plain_name
 from ml4t_assets.study.yaml_text import parse_yaml
 
 POLL_SECONDS = 30
@@ -34,7 +34,11 @@ def environment_for(studies: Sequence[str], settings: Sequence[str], poll: int) 
         str(Path(study).expanduser().resolve()) if Path(study).expanduser().is_file() else study
         for study in studies
     ]
-    return {"ML4T_STUDIES": os.pathsep.join(names), "ML4T_SET": json.dumps(list(settings)), "ML4T_POLL": str(poll)}
+    return {
+        "ML4T_STUDIES": os.pathsep.join(names),
+        "ML4T_SET": json.dumps(list(settings)),
+        "ML4T_POLL": str(poll),
+    }
 
 
 def likely_name(study: str) -> str:

@@ -15,7 +15,10 @@ from ml4t_assets.defs.names import BY_LABEL_TAG, LIVE_TAG
 from ml4t_assets.study.workspace_path import workspace_path
 
 # A report's script gets an origin of its own, so that it cannot read the UI's API.
-_REPORT_HEADERS = {"Content-Security-Policy": "sandbox allow-scripts allow-downloads", "Cache-Control": "no-store"}
+_REPORT_HEADERS = {
+    "Content-Security-Policy": "sandbox allow-scripts allow-downloads",
+    "Cache-Control": "no-store",
+}
 _UNSYNCED_DIALOG = "AssetStaleStatusQuery"
 
 
@@ -26,7 +29,11 @@ def sum_up_labels(resolve: Callable[..., Any], node: Any, info: Any, **arguments
     That dialog also offers any asset with a missing partition, which would score every day of the holdout.
     """
     field = info.field_name
-    if field in ("staleStatus", "staleCauses") and not arguments.get("partition") and _has(node, BY_LABEL_TAG):
+    if (
+        field in ("staleStatus", "staleCauses")
+        and not arguments.get("partition")
+        and _has(node, BY_LABEL_TAG)
+    ):
         if field == "staleCauses":
             return max(node.resolve_staleCausesByPartition(info), key=len)
         statuses = node.resolve_staleStatusByPartition(info)

@@ -1,21 +1,22 @@
 import shutil
 
 import pytest
+import yaml
 
+from ml4t_assets import Study
 from tests.defs.ui import LABELS, UI
 from tests.live.days import START, until
-from tests.studies import small_study, write_study
-
+from tests.studies import SMALL, write_study
 
 MODELS = ["ols", {"name": "trees", "preset": "leaves_7_mse", "trees": 5, "checkpoint_every": 5}]
-PLUGIN = '''
+PLUGIN = """
 import polars as pl
 from ml4t_assets import feature
 
 @feature
 def gap():
     return pl.col("open") / pl.col("close")
-'''
+"""
 SETTINGS = {"labels": LABELS, "models": MODELS, "plugins": ["mine.py"], "features": ["reversal", "gap"]}
 
 
@@ -40,8 +41,11 @@ def folder(materialized, tmp_path):
 def edit(folder, monkeypatch):
     """Changes the copy's study or prices, and gives the study with its UI after a reload."""
 
-    def edited(prices=None, poll=0, **changes):
-        study = small_study(folder, prices, **SETTINGS | changes)
+    def edited(table=None, poll=0, **changes):
+        if table is not None:
+            table.write_parquet(folder / "prices.parquet")
+        (folder / "study.yaml").write_text(yaml.safe_dump(SMALL | SETTINGS | changes))
+        study = Study.load(folder / "study.yaml", workspace=folder / "storage")
         return study, UI(monkeypatch, study.workspace, folder / "study.yaml", poll=poll)
 
     return edited

@@ -1,152 +1,120 @@
-"""What the schedules and the sensor ask for, and that their requests can be run."""
+"""The weights' partitions, what the sensor and the schedules ask for, and that their requests can be run."""
 
 import dagster as dg
 import polars as pl
-import pytest
 
-from ml4t_assets.defs.definitions import definitions_of, defs
-from ml4t_assets.defs.instance import open_instance
-from ml4t_assets.defs.upkeep import UPKEEP_TAG, abandon_runs
-from ml4t_assets.engine.history import published
-from ml4t_assets.errors import InputError
-from ml4t_assets.study.served import load_studies
-from ml4t_resources.workspace import Workspace
-from tests.live.days import DATES, START, ready, until
-from tests.studies import small_study, write_study
+from ml4t_assets.defs.status import DAEMON_TAG, abandon_runs
+from tests.defs.test_marks import COSTLIER, HOLDOUT, corrected, keys, planned
+from tests.defs.ui import LABELS, UI, why_it_failed
+from tests.live.days import DATES, START, until
+from tests.studies import small_study
 
 WEIGHTS = dg.AssetKey(["small_live", "weights"])
+DAYS = [str(day) for day in DATES]
+LAST = START + 20
 
 
-class Daemon:
-    """Evaluates one study's schedules and sensor, and runs their requests, in this process."""
-
-    def __init__(self, study, monkeypatch, poll=0):
-        monkeypatch.setenv("ML4T_WORKSPACE", str(study.workspace))
-        monkeypatch.setenv("ML4T_POLL", str(poll))
-        self.instance, self.cursor = open_instance(study.workspace), None
-        self.repository = definitions_of([study.definition], running=True).get_repository_def()
-
-    def tick(self, name):
-        context = dg.build_schedule_context(self.instance, repository_def=self.repository)
-        return self.repository.get_schedule_def(f"small_{name}").evaluate_tick(context)
-
-    def sense(self):
-        context = dg.build_sensor_context(self.instance, self.cursor, repository_def=self.repository)
-        outcome = self.repository.get_sensor_def("small_data_changed").evaluate_tick(context)
-        self.cursor = outcome.cursor
-        return outcome
-
-    def run(self, request, name):
-        job = self.repository.get_job(name)
-        return job.execute_in_process(
-            instance=self.instance, tags=request.tags, asset_selection=request.asset_selection
-        )
-
-    def begin(self, job):
-        self.instance.create_run_for_job(
-            self.repository.get_job(job), status=dg.DagsterRunStatus.STARTED, tags={UPKEEP_TAG: "small"}
-        )
+def scored(result):
+    events = (event.materialization for event in result.get_asset_materialization_events())
+    assert result.success, why_it_failed(result)
+    return [each.partition for each in events if each.asset_key == WEIGHTS]
 
 
-def ranges(outcome):
-    return [
-        tuple(each.tags[f"dagster/asset_partition_range_{end}"] for end in ("start", "end"))
-        for each in outcome.run_requests
-    ]
+def stored(study):
+    return {path: path.stat().st_mtime_ns for path in study.workspace.glob("[aj]*/**/*")}
 
 
-def test_every_shipped_study_loads_without_its_data_and_with_nothing_turned_on(tmp_path, monkeypatch):
-    monkeypatch.setenv("ML4T_DATA", str(tmp_path))
-    repository = defs().get_repository_def()
-    assert repository.asset_graph.has(dg.AssetKey(["etfs_live", "weights"]))
-    assert {each.default_status.name for each in [*repository.schedule_defs, *repository.sensor_defs]} == {
-        "STOPPED"
-    }
-    context = dg.build_sensor_context(dg.DagsterInstance.ephemeral(), repository_def=repository)
-    assert (
-        "does not exist" in repository.get_sensor_def("etfs_data_changed").evaluate_tick(context).skip_message
-    )
+def test_the_weights_have_a_partition_for_each_day_that_can_be_scored(edit):
+    def offered():
+        query = '{ assetNodes(assetKeys: [{path: ["small_live", "weights"]}]) { partitionKeys } }'
+        return ui.ask(query)["assetNodes"][0]["partitionKeys"]
+
+    study, ui = edit(until(START + 3))
+    assert offered() == DAYS[START : LAST + 1]
+    assert ui.run("small_observe_files").success
+    days = offered()
+    assert days == DAYS[START : START + 4]
+    assert (DATES[START].weekday(), scored(ui.run("small_weights", days))) == (4, days)
+    assert ui.shown("small_live", "weights")["hash"] == study.score().hash
 
 
-def test_the_schedule_backfills_holes_and_new_days_and_scores_a_corrected_day_again(tmp_path, monkeypatch):
-    daemon = Daemon(ready(tmp_path, until(START + 6)), monkeypatch)
-    for day in ("2016-04-25", "2016-04-28"):
-        daemon.repository.get_job("small_weights").execute_in_process(
-            instance=daemon.instance, partition_key=day
-        )
-    missed = daemon.tick("missed_days")
-    assert ranges(missed) == [("2016-04-26", "2016-04-27"), ("2016-04-29", "2016-05-02")]
-    for request in missed.run_requests:
-        daemon.run(request, "small_weights")
-    assert len(daemon.instance.get_materialized_partitions(WEIGHTS)) == 8
-    assert len(list(tmp_path.glob("storage/weights/small/*.parquet"))) == 6
-    assert "up to date" in daemon.tick("missed_days").skip_message
-    corrected = pl.when(timestamp=DATES[START + 6], symbol="S000").then(1.01).otherwise(1.0)
-    until(START + 6).with_columns(pl.col("close") * corrected).write_parquet(tmp_path / "prices.parquet")
-    assert ranges(daemon.tick("missed_days")) == [("2016-05-02", "2016-05-02")]
-    with pytest.raises(dg.Failure, match="cannot be scored yet"):
-        daemon.repository.get_job("small_weights").execute_in_process(
-            instance=daemon.instance, partition_key="2016-05-03"
-        )
+def test_the_sensor_gives_the_weights_first_then_the_report_and_then_rests(edit):
+    study, ui = edit(until(LAST + 2))
+    before, request = stored(study), ui.sense()
+    assert stored(study) == before
+    assert scored(ui.fulfil(request)) == DAYS[LAST : LAST + 3]
+    assert HOLDOUT <= ui.marked() == planned(study)
+    assert ui.fulfil(ui.sense()).success
+    assert ui.marked() == planned(study) == set()
+    assert "not changed" in ui.sense().skip_message
 
 
-def test_the_schedule_backfills_only_the_label_that_is_missing(tmp_path, monkeypatch):
-    study = ready(tmp_path, labels=["fwd_ret_5d", "fwd_ret_2d"], last="report")
-    daemon, workspace = Daemon(study, monkeypatch), Workspace(study.workspace)
-    assert "up to date" in daemon.tick("stale_labels").skip_message
-    workspace.store.remove(published(workspace.journal, "small")["linear/ols:fwd_ret_2d"])
-    stale = daemon.tick("stale_labels")
-    assert ranges(stale) == [("fwd_ret_2d", "fwd_ret_2d")]
-    assert dg.AssetKey(["small", "features"]) not in stale.run_requests[0].asset_selection
-    daemon.run(stale.run_requests[0], "small_study")
-    assert "up to date" in daemon.tick("stale_labels").skip_message
+def test_after_an_edit_nothing_runs_until_the_user_asks(edit):
+    study, ui = edit(until(LAST + 1), **COSTLIER)
+    journal = (study.workspace / "journal.jsonl").read_bytes()
+    observation = ui.sense()
+    assert [request.job_name for request in observation.run_requests] == ["small_observe_files"]
+    assert ui.fulfil(observation).success
+    for outcome in (ui.sense(), ui.tick("missed_days")):
+        assert "Materialize small_study" in outcome.skip_message
+    assert not ui.run("small_weights", DAYS[LAST : LAST + 1]).success
+    assert (study.workspace / "journal.jsonl").read_bytes() == journal
+    assert ui.repository.get_schedule_def("small_stale_labels").default_status.name == "STOPPED"
+    assert ui.run(partitions=LABELS, assets=ui.offered_as_unsynced()).success
+    assert scored(ui.fulfil(ui.sense())) == [DAYS[LAST + 1]]
 
 
-def test_the_sensor_gives_the_weights_first_then_the_report_and_then_rests(tmp_path, monkeypatch):
-    daemon = Daemon(ready(tmp_path, until(START + 11), last="report"), monkeypatch)
-    until(START + 13).write_parquet(tmp_path / "prices.parquet")
-    weights = daemon.sense()
-    assert ranges(weights) == [(str(DATES[START + 11]), str(DATES[START + 13]))]
-    daemon.begin("small_weights")
-    assert "under way" in daemon.sense().skip_message
-    assert "under way" in daemon.tick("missed_days").skip_message
-    abandon_runs(daemon.instance)
-    (report,) = daemon.sense().run_requests
-    assert dg.AssetKey(["small", "selection"]) not in report.asset_selection
-    assert daemon.run(report, "small_study").asset_materializations_for_node("small_report")
-    assert "not changed" in daemon.sense().skip_message
+def test_a_corrected_price_before_the_holdout_is_marked_and_reruns_nothing(edit):
+    study, ui = edit(corrected(100))
+    assert not ui.fulfil(ui.sense()).success
+    assert "Materialize small_study" in ui.sense().skip_message
+    assert ui.marked() == planned(study) > {"selection"}
 
 
-def test_the_sensor_waits_for_a_file_that_is_being_written_or_was_cut_short(tmp_path, monkeypatch):
-    daemon = Daemon(ready(tmp_path, until(START)), monkeypatch, poll=3600)
-    until(START + 1).head(2000).write_parquet(tmp_path / "prices.parquet")
-    assert "being written" in daemon.sense().skip_message
-    assert "being written" in daemon.tick("missed_days").skip_message
-    assert ["half written" in daemon.sense().skip_message for _ in range(2)] == [True, True]
-    (tmp_path / "prices.parquet").write_bytes(b"PAR1")
-    assert [daemon.sense().run_requests for _ in range(2)] == [[], []]
-    until(START + 1).write_parquet(tmp_path / "prices.parquet")
-    assert [len(daemon.sense().run_requests) for _ in range(2)] == [0, 1]
+def test_a_study_that_was_never_run_is_left_alone(tmp_path, monkeypatch):
+    ui = UI(monkeypatch, small_study(tmp_path).workspace, tmp_path / "study.yaml")
+    assert "has not been run" in ui.sense().skip_message
+    (tmp_path / "prices.parquet").unlink()
+    assert "does not exist" in ui.sense().skip_message
 
 
-def test_a_study_that_was_never_run_is_run_before_it_is_scored(tmp_path, monkeypatch):
-    by_hand, by_daemon = (small_study(tmp_path / name, until(START + 11), models=["ols"]) for name in "ab")
-    result, daemon = by_hand.score(), Daemon(by_daemon, monkeypatch)
-    assert result.fits_run == 3
-    assert "not been run" in daemon.sense().skip_message
-    until(START + 11).write_parquet(tmp_path / "b" / "prices.parquet", compression="lz4")
-    ran = daemon.run(daemon.sense().run_requests[0], "small_weights")
-    (made,) = ran.get_asset_materialization_events()
-    assert made.materialization.metadata["weights"].value == result.weights
-    assert "up to date" in daemon.sense().skip_message
+def test_the_schedule_fills_holes_and_scores_a_corrected_last_day_again(edit):
+    _, ui = edit()
+
+    def tick():
+        return scored(ui.fulfil(ui.tick("missed_days"), "small_weights"))
+
+    assert ui.run("small_weights", [DAYS[LAST - 3]]).success
+    assert ui.run("small_weights", [DAYS[LAST - 1]]).success
+    assert tick() == [DAYS[LAST - 2], DAYS[LAST]]
+    assert tick() == []
+    edit(corrected(LAST))
+    assert tick() == [DAYS[LAST]]
 
 
-@pytest.mark.parametrize("live", [{"schedule": "nightly"}, {"timezone": "Mars/Olympus"}])
-def test_a_faulty_schedule_is_named(tmp_path, live):
-    with pytest.raises(InputError, match="five cron fields"):
-        definitions_of([small_study(tmp_path, live=live).definition], running=True)
+def test_the_schedule_of_labels_redoes_only_what_is_marked(edit):
+    study, ui = edit(**COSTLIER)
+    ui.run(partitions=LABELS[:1], assets=[dg.AssetKey(["small", "baseline_backtests"])])
+    outcome = ui.tick("stale_labels")
+    [request] = outcome.run_requests
+    assert {key.path[-1] for key in request.asset_selection} == keys(planned(study))
+    assert request.tags["dagster/asset_partition_range_start"] == LABELS[1]
+    assert ui.fulfil(outcome, "small_study").success
+    assert "up to date" in ui.tick("stale_labels").skip_message
 
 
-def test_studies_whose_assets_would_collide_are_refused(tmp_path):
-    with pytest.raises(InputError, match="collide"):
-        load_studies([str(write_study(tmp_path / name, name=name)) for name in ("a", "a-live")], [])
+def test_nothing_is_asked_for_while_a_file_is_written_or_a_run_is_under_way(edit):
+    _, ui = edit(until(LAST + 1), poll=3600)
+    assert all("being written" in each.skip_message for each in (ui.sense(), ui.tick("missed_days")))
+    _, ui = edit()
+    job, started = ui.repository.get_job("small_weights"), dg.DagsterRunStatus.STARTED
+    ui.instance.create_run_for_job(job, status=started, tags={DAEMON_TAG: "small"})
+    assert all("under way" in each.skip_message for each in (ui.sense(), ui.tick("missed_days")))
+    abandon_runs(ui.instance)
+    assert ui.sense().run_requests
+
+
+def test_a_file_that_was_cut_short_is_not_scored_nor_tried_again(edit):
+    _, ui = edit(until(LAST).filter((pl.col("timestamp") < DATES[LAST - 2]) | (pl.col("symbol") < "S005")))
+    assert "half written" in why_it_failed(ui.fulfil(ui.sense()))
+    assert all("did not succeed" in ui.sense().skip_message for _ in range(2))

@@ -47,7 +47,11 @@ SETTINGS = {
     "a model": ({"models": ["ols", MODELS[1] | {"leaves": 4}]}, {"gbm/trees", "selection"}, {"linear/ols"}),
     "a model's name": ({"models": ["ols", MODELS[1] | {"name": "oak"}]}, {"report"}, {"linear/ols"}),
     "the seed": ({"seed": 7}, {"gbm/trees", "selection"}, {"linear/ols", "features"}),
-    "the features": ({"features": ["reversal"]}, {"features", "linear/ols", "report"}, set()),
+    "the features": (
+        {"features": ["reversal", "gap", "momentum"]},
+        {"features", "linear/ols", "report"},
+        set(),
+    ),
     "the folds": ({"folds": SMALL["folds"] | {"train": 140}}, {"folds", "linear/ols"}, set()),
     "a label more": ({"labels": [*LABELS, "fwd_ret_3d"]}, {"panel", "selection"}, set()),
     "a label less": ({"labels": LABELS[:1]}, {"selection", "report"}, set()),
@@ -65,7 +69,9 @@ def test_a_reload_marks_what_an_edit_of_the_study_outdates(edit, changes, marks,
     assert marks <= found and not spares & found
 
 
-@pytest.mark.parametrize(("plugin", "matters"), [(f"# A remark.{PLUGIN}", False), (PLUGIN.replace(" / ", " - "), True)])
+@pytest.mark.parametrize(
+    ("plugin", "matters"), [(f"# A remark.{PLUGIN}", False), (PLUGIN.replace(" / ", " - "), True)]
+)
 def test_a_plugins_code_counts_and_its_comments_do_not(edit, folder, plugin, matters):
     (folder / "mine.py").write_text(plugin)
     study, ui = edit()
@@ -93,9 +99,9 @@ DATA = {
 }
 
 
-@pytest.mark.parametrize(("prices", "marks", "spares"), DATA.values(), ids=DATA)
-def test_an_observation_marks_what_a_change_of_data_outdates(edit, prices, marks, spares):
-    study, ui = edit(prices)
+@pytest.mark.parametrize(("table", "marks", "spares"), DATA.values(), ids=DATA)
+def test_an_observation_marks_what_a_change_of_data_outdates(edit, table, marks, spares):
+    study, ui = edit(table)
     assert ui.run("small_observe_files").success
     marked = ui.marked()
     assert marked == planned(study)
@@ -104,8 +110,8 @@ def test_an_observation_marks_what_a_change_of_data_outdates(edit, prices, marks
 
 def test_a_files_name_and_format_mark_nothing(edit, folder):
     PRICES.write_csv(folder / "other.csv")
-    (folder / "study.yaml").write_text((folder / "study.yaml").read_text())
-    study, ui = edit(**{"prices": None} | {})
+    study, ui = edit(prices="other.csv")
+    assert ui.run("small_observe_files").success
     assert ui.marked() == planned(study) == set()
 
 

@@ -51,7 +51,9 @@ class UI:
             repositoryLocationName: "here"}) { assetKey { path } staleStatus partitionKeys
             staleStatusByPartition(partitions: $labels) } }"""
         plain = self.ask(query.replace("staleStatusByPartition(partitions: $labels)", ""), ())["assetNodes"]
-        slots = {_slot(node) for node in plain if not node["partitionKeys"] and node["staleStatus"] != "FRESH"}
+        slots = {
+            _slot(node) for node in plain if not node["partitionKeys"] and node["staleStatus"] != "FRESH"
+        }
         query = """query($keys: [AssetKeyInput!]) { assetNodes(assetKeys: $keys) { assetKey { path }
             partitionKeys staleStatusByPartition } }"""
         keys = [node["assetKey"] for node in plain if node["partitionKeys"]]
@@ -113,7 +115,9 @@ class UI:
 
 
 def why_it_failed(result):
-    return "\n".join(event.event_specific_data.user_failure_data.description for event in result.get_step_failure_events())
+    return "\n".join(
+        event.event_specific_data.user_failure_data.description for event in result.get_step_failure_events()
+    )
 
 
 def _slot(node):
