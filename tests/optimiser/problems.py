@@ -16,7 +16,7 @@ def seeded(seed, n=60, k=6):
     long_short, *has = rng.random(10) < 0.5
     sd = 0.015 * np.exp(rng.normal(0, 0.5, n))
     loadings = rng.normal(0, 0.2, (k, n)) * sd
-    loadings[0] += 0.7 * sd
+    loadings[:1] += 0.7 * sd
     benchmark = np.zeros(n) if long_short else rng.dirichlet(np.full(n, 5.0))
     cap = 4 / n
     # Every limit is set so that this book meets it.
@@ -29,7 +29,7 @@ def seeded(seed, n=60, k=6):
     if has[1]:
         rows += list(np.eye(5)[rng.integers(5, size=n)].T)
     if has[2]:
-        rows.append(loadings[0] / loadings[0].mean())
+        rows.append(rng.normal(1, 0.3, n))
     level, room = np.array(rows) @ inside, 0.02 * (rng.random(len(rows)) < 0.5)
     problem = Problem(
         alpha=rng.normal(size=n) * sd * 10 ** rng.uniform(-3, -1.3),
