@@ -15,7 +15,9 @@ from ml4t_assets.arrays import Bools, Floats, Ints
 
 # The multipliers' order. Those of the factors come next, and then those of the exposures.
 AVERSION, GROSS, TURNOVER, FACTORS = 0, 1, 2, 3
-MAX_STEPS, MAX_TRIALS = 300, 60
+MAX_STEPS, MAX_TRIALS = 1000, 150
+# After these the line search is exact: where few names respond, a rough one steps to and fro over them.
+ROUGH_STEPS = 15
 # In weights. The last steps shrink the error by many digits at once, until rounding stops them.
 TOLERANCE, STALLED_TOLERANCE = 1e-12, 1e-9
 DAMPING = 1e-7
@@ -52,25 +54,23 @@ class Dual(NamedTuple):
 
 
 @compiled
-def maximise(dual: Dual, x: Floats) -> tuple[Floats, Floats, Floats, bool]:
+def maximise(dual: Dual, x: Floats) -> tuple[Floats, Floats, bool]:
     """Move the multipliers `x` to the maximum.
 
-    Returns the weights, each name's expected return less the multipliers' charges, how far each limit is
-    exceeded, and whether it converged.
+    Returns the weights, how far each limit is exceeded, and whether it converged.
     """
     n, m = len(dual.alpha), len(x)
-    weight, slope, net, change = np.empty(n), np.empty(n), np.empty(n), np.empty(n)
+    weight, slope, change = np.empty(n), np.empty(n), np.empty(n)
     gradient, level, moving = np.empty(m), np.empty(m), np.empty(m, np.bool_)
     scratch, unit, reach = np.empty((m, n)), np.ones(m), np.ones(m)
+    _sizes(dual, unit, reach)
+    # Alpha less the multipliers' charges. Kept up step by step, it has digits that a large multiplier lacks.
+    _combine(dual.rows, x, change)
+    net = dual.alpha - change
     error = best = np.inf
-    stalls = 0
+    stalls, stopped = 0, np.zeros(m, np.bool_)
     for step in range(MAX_STEPS + 1):
-        _combine(dual.rows, x, net)
-        for i in range(n):
-            net[i] = dual.alpha[i] - net[i]
         value = _respond(dual, net, change, 0.0, x, x, weight, slope)[0]
-        if step == 0:
-            _sizes(dual, unit, reach)
         _gradient(dual, x, weight, gradient, level, moving)
         error = 0.0
         for j in range(m):
@@ -80,11 +80,19 @@ def maximise(dual: Dual, x: Floats) -> tuple[Floats, Floats, Floats, bool]:
         best = min(best, error)
         if error <= TOLERANCE or stalls > 1 or step == MAX_STEPS:
             break
+        # A multiplier that has just met a bound stays on it until a step ends freely, or the steps would zigzag.
+        if (np.abs(gradient) > TOLERANCE * unit)[moving & ~stopped].any():
+            moving &= ~stopped
         hessian = _hessian(dual, x, weight, slope, moving, reach, scratch)
         direction = _direction(dual, x, hessian, gradient, moving)
         _combine(dual.rows, direction, change)
-        _advance(dual, x, direction, gradient, level, net, change, value, weight, slope)
-    return weight, net, gradient, error <= STALLED_TOLERANCE
+        flat = 0.1 if step < ROUGH_STEPS else 1e-4
+        met = _advance(dual, x, direction, gradient, level, net, change, value, flat, weight, slope)
+        if met < 0:
+            stopped[:] = False
+        else:
+            stopped[met] = True
+    return weight, gradient, error <= STALLED_TOLERANCE
 
 
 @vectorised
@@ -148,7 +156,7 @@ def _respond(
     for i in range(len(net)):
         held, curvature, impact = dual.held[i], aversion * dual.specific[i], dual.impact[i]
         buy, sell = dual.buy[i] + turnover, dual.sell[i] + turnover
-        alpha = net[i] - t * change[i] if t else net[i]
+        alpha = net[i] - t * change[i]
         gain = alpha - curvature * (held - dual.benchmark[i])
         delta, derivative = _trade(gain - gross, curvature, buy, sell, impact)
         w = held + delta
@@ -308,10 +316,14 @@ def _advance(
     net: Floats,
     change: Floats,
     value: float,
+    flat: float,
     weight: Floats,
     slope: Floats,
-) -> None:
-    """Move `x` to near the highest point along the direction, or to the first bound that a multiplier meets."""
+) -> int:
+    """Move `x` along the direction until the slope is `flat` times its first.
+
+    Returns the multiplier whose bound stopped the move sooner, or −1.
+    """
     furthest, meets, bound = np.inf, -1, 0.0
     for j in range(len(x)):
         if direction[j] != 0:
@@ -327,7 +339,7 @@ def _advance(
         names, names_along = _respond(dual, net, change, t, x, direction, weight, slope)
         own, own_along = _own_terms(dual, x, direction, level, t)
         along = names_along + own_along
-        if (along >= 0 and t == furthest) or (abs(along) <= 0.1 * first and names + own >= floor):
+        if (along >= 0 and t == furthest) or (abs(along) <= flat * first and names + own >= floor):
             break
         if along > 0:
             below, rise = t, along
@@ -341,5 +353,9 @@ def _advance(
             t = below + (above - below) * rise / (rise - fall)
     for j in range(len(x)):
         x[j] = min(max(x[j] + t * direction[j], dual.least[j]), dual.most[j])
-    if t == furthest:
-        x[meets] = bound
+    for i in range(len(net)):
+        net[i] -= t * change[i]
+    if t < furthest:
+        return -1
+    x[meets] = bound
+    return meets

@@ -11,7 +11,7 @@ from ml4t_assets.optimiser.newton import AVERSION, FACTORS, GROSS, TURNOVER, Dua
 from ml4t_assets.risk.model import Covariance
 
 # A limit is solved for this far inside itself, so that rounding never leaves a book outside it.
-MARGIN = 1e-10
+MARGIN = 2e-9
 # A limit that is exceeded by less has held.
 ROUNDING = 1e-8
 # How many times dearer it is to exceed a limit than the one that gives way before it.
@@ -87,22 +87,20 @@ def solve(problem: Problem) -> Solution:
         >>> solve(problem).weight.round(6).tolist()
         [0.6, 0.4]
     """
-    dual = _dual(problem)
-    names = ("risk", "max_gross", "max_turnover", *[""] * dual.n_factors, *problem.exposures.names)
-    conflicts: list[int] = []
+    aversion = problem.aversion
+    x = np.zeros(FACTORS + len(problem.covariance.loadings) + len(problem.exposures.rows))
+    x[AVERSION] = aversion
     while True:
-        x = np.maximum(dual.least, 0.0)
-        weight, _, excess, converged = maximise(dual, x)
-        given_up = ((x >= dual.most) & (excess > ROUNDING)) | (
-            (x <= dual.least) & (x < 0) & (excess < -ROUNDING)
-        )
+        dual = _dual(problem, aversion)
+        weight, excess, converged = maximise(dual, x)
+        given_up = (np.abs(x) >= dual.most) & (np.abs(excess) > ROUNDING)
         given_up[AVERSION] = False
-        if not given_up.any():
+        if not given_up.any() or x[AVERSION] <= aversion:
             break
-        # Multipliers so large leave few digits for the weights: solve again, with the limits that can hold.
-        dual.high[given_up & (excess > 0)] += excess[given_up & (excess > 0)] + 10 * ROUNDING
-        dual.low[given_up & (excess < 0)] += excess[given_up & (excess < 0)] - 10 * ROUNDING
-        conflicts += np.flatnonzero(given_up).tolist()
+        # Risk has outbid a limit, and must give way first.
+        aversion = min(10 * x[AVERSION], problem.max_aversion)
+    names = ("risk", "max_gross", "max_turnover", *[""] * dual.n_factors, *problem.exposures.names)
+    conflicts = np.flatnonzero(given_up).tolist()
     if not converged:
         raise Ml4tError(
             "The optimiser did not converge. Loosen the limits that nearly contradict each other."
@@ -117,7 +115,7 @@ def _named(names: tuple[str, ...], places: list[int]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(names[place] for place in places if names[place]))
 
 
-def _dual(problem: Problem) -> Dual:
+def _dual(problem: Problem, aversion: float) -> Dual:
     exposures, limited = problem.exposures, math.isfinite(problem.max_risk)
     loadings, specific = problem.covariance
     first = FACTORS + len(loadings)
@@ -133,7 +131,7 @@ def _dual(problem: Problem) -> Dual:
 
     # No limit that can hold is worth more, for a unit of weight, than every term of the objective together.
     terms = np.abs(problem.alpha) + problem.buy + problem.sell + problem.impact
-    price = PRECEDENCE * (float(terms.max()) + problem.borrow + most[AVERSION] * variance)
+    price = PRECEDENCE * (float(terms.max()) + problem.borrow + aversion * variance)
     low[GROSS : TURNOVER + 1] = -np.inf
     high[GROSS], most[GROSS] = problem.max_gross - MARGIN, price * PRECEDENCE**3
     high[TURNOVER], most[TURNOVER] = problem.max_turnover - MARGIN, price
