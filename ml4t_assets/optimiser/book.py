@@ -32,7 +32,9 @@ def best_book(problem: Problem, max_names: int | None = None) -> Solution:
     none = np.zeros(len(problem.alpha))
     costless = problem._replace(buy=none, sell=none, impact=none, borrow=0.0)
     if empty or problem.risk(found.weight) < NO_RISK * target:
-        found = _within_names(costless, max_names)
+        # Costs of the size of the forecasts leave the weakest out, and make a smaller book to keep up.
+        cost = np.full(len(none), np.median(np.abs(problem.alpha)))
+        found = _within_names(costless._replace(buy=cost, sell=cost), max_names)
     scalable = _only(costless, found.weight != 0) if max_names else costless
     # Limits cut each scaled book back, so it can take a few rounds to get there.
     for _ in range(SCALING_ROUNDS):

@@ -27,6 +27,8 @@ BLEND_RIDGE = 0.3
 # How many times its forecast a signal portfolio's variance is taken to be at first, and the bars that this is worth.
 PRIOR_VARIANCE, PRIOR_BARS = 1.5, 10
 VARIANCE_HALF_LIFE = 42
+# The power of that ratio that applies to any book, since it also holds what is left of earlier scores.
+SPREAD = 1 / 3
 
 GAIN, OVERLAP = 0, 1
 # A bar's names, and a row of their scores for each label. No names if the bar has no scores.
@@ -40,13 +42,13 @@ class ExpectedReturns(NamedTuple):
         alpha: each name's expected return, summed over the horizon.
         horizon: in bars. About the time in which scores lose their memory, and at least the label's.
         gain: the expected return of the best portfolio with an sd of 1 a bar, were trading free.
-        loading: on a factor that the risk model lacks: names that are scored alike move together.
+        covariance: the risk model's, raised by what it missed of the risk of the scores' own portfolios.
     """
 
     alpha: Floats
     horizon: float
     gain: float
-    loading: Floats
+    covariance: Covariance
 
 
 class SignalRecord:
@@ -77,8 +79,8 @@ class SignalRecord:
     def _restart(self) -> None:
         n_labels, n = len(self._horizons), self._returns.shape[1]
         self._bar = self._first
-        self._waiting: deque[tuple[int, Ints, Floats, Floats]] = deque()
-        # For each label: the latest shape and portfolio, and the discounted sums of all portfolios so far.
+        self._waiting: deque[tuple[int, Ints, Floats, Floats, Floats]] = deque()
+        # For each label: the latest shape, its portfolio at a forecast sd of 1, and the discounted sums of all portfolios so far.
         self._latest, self._sums = np.zeros((2, n_labels, n)), np.zeros((n_labels, n, len(HORIZONS)))
         self._totals = np.zeros((2, n_labels, len(HORIZONS)))
         self._counts, self._moments = np.zeros((2, n_labels)), np.zeros(3)
@@ -87,19 +89,30 @@ class SignalRecord:
     def forecast(self, bar: int, symbols: Ints, scores: Floats, covariance: Covariance) -> ExpectedReturns:
         """Blend that bar's (labels, symbols) scores, each by what it has earned and adds to the others."""
         self._advance(bar)
-        shapes, portfolios = unit_signals(
+        shapes, portfolios, variances = unit_signals(
             scores, self._risk.characteristic("beta", bar, symbols), *covariance
         )
         horizon, gains = self._gains()
         alike = shapes @ portfolios.T
         mix = _mix(alike, gains * (alike.diagonal() > 0))
         if not mix.any():
-            return ExpectedReturns(shapes[0], horizon, float(gains[0]), shapes[0])
+            return ExpectedReturns(shapes[0], horizon, float(gains[0]), covariance)
         mix /= np.sqrt(mix @ alike @ mix)
         shape, gain = mix @ shapes, float(mix @ gains)
+        # Most of what the model misses is one more factor: names that are scored alike move together.
+        missed = max(self._variance(), 1.0)
+        spread = missed**SPREAD
+        loadings = np.vstack(
+            (covariance.loadings * spread**0.5, shape * np.sqrt((missed - spread) * variances.mean()))
+        )
+        return ExpectedReturns(
+            gain * shape, horizon, gain, Covariance(loadings, covariance.specific * spread)
+        )
+
+    def _variance(self) -> float:
+        """Of the signal portfolios' latest returns, over what the risk model forecast."""
         weight, total, squares = self._moments
-        variance = (squares - total**2 / (weight + 1) + PRIOR_VARIANCE * PRIOR_BARS) / (weight + PRIOR_BARS)
-        return ExpectedReturns(gain * shape, horizon, gain, shape * np.sqrt(max(variance - 1, 0)))
+        return float(squares - total**2 / (weight + 1) + PRIOR_VARIANCE * PRIOR_BARS) / (weight + PRIOR_BARS)
 
     def _gains(self) -> tuple[float, Floats]:
         """The horizon, and each label's expected gain over it."""
@@ -107,9 +120,12 @@ class SignalRecord:
         # The bars for which a score stays what it was. One made-up score that lasts its horizon starts the mean.
         guess = 1 / (1 / self._horizons[:, None] + 1 / HORIZONS)
         life = np.maximum((self._totals[OVERLAP] + guess) / (scored + 1), 0.5)
-        trust = bars / (bars + PRIOR_YEARS * self._bars_per_year)
+        evidence = bars + PRIOR_YEARS * self._bars_per_year
+        trust = bars / evidence
         per_sharpe = life / np.sqrt(self._bars_per_year)
         gains = trust * self._totals[GAIN] / np.maximum(scored, 1) + (1 - trust) * PRIOR_SHARPE * per_sharpe
+        # Many scores have no skill at all, so a gain counts for t² / (1 + t²) of itself.
+        gains *= gains**2 / (gains**2 + self._variance() * HORIZONS * life / evidence)
         gains = np.maximum(gains, LEAST_SHARPE * per_sharpe)
         # Scores that decay at a steady rate keep half of their worth over a horizon as long as their life.
         kept = np.minimum.accumulate(life.mean(axis=0) / HORIZONS)
@@ -150,7 +166,13 @@ def _mix(alike: Floats, gains: Floats) -> Floats:
 
 @njit(cache=True, nogil=True)
 def _enter(
-    symbols: Ints, shapes: Floats, portfolios: Floats, latest: Floats, sums: Floats, counts: Floats
+    symbols: Ints,
+    shapes: Floats,
+    portfolios: Floats,
+    variances: Floats,
+    latest: Floats,
+    sums: Floats,
+    counts: Floats,
 ) -> None:
     """Add the portfolios that have just filled."""
     for label in range(len(shapes)):
@@ -158,10 +180,8 @@ def _enter(
             latest[:, label] = 0.0
             counts[0, label] += 1
             for place, symbol in enumerate(symbols):
-                latest[0, label, symbol], latest[1, label, symbol] = (
-                    shapes[label, place],
-                    portfolios[label, place],
-                )
+                latest[0, label, symbol] = shapes[label, place]
+                latest[1, label, symbol] = portfolios[label, place] / np.sqrt(variances[label])
                 for h in range(len(HORIZONS)):
                     sums[label, symbol, h] += portfolios[label, place]
 

@@ -105,7 +105,8 @@ def _combine(rows: Floats, x: Floats, out: Floats) -> None:
 
 
 @vectorised
-def _dot(a: Floats, b: Floats) -> float:
+def dot(a: Floats, b: Floats) -> float:
+    """The sum of the products."""
     total = 0.0
     for i in range(len(a)):
         total += a[i] * b[i]
@@ -117,7 +118,7 @@ def _sizes(dual: Dual, unit: Floats, reach: Floats) -> None:
     """Each gradient's size for an error of 1 in a weight, and its curvature from one usual name, times γ."""
     usual = np.median(dual.specific)
     for j in range(FACTORS, len(unit)):
-        unit[j] = max(np.sqrt(_dot(dual.rows[j], dual.rows[j]) / len(dual.alpha)), 1e-100)
+        unit[j] = max(np.sqrt(dot(dual.rows[j], dual.rows[j]) / len(dual.alpha)), 1e-100)
     unit[AVERSION] = np.sqrt(usual * dual.high[AVERSION])
     reach[:] = unit * unit / usual
 
@@ -190,7 +191,7 @@ def _gradient(dual: Dual, x: Floats, weight: Floats, gradient: Floats, level: Fl
         gradient[GROSS] += abs(weight[i])
         gradient[TURNOVER] += abs(weight[i] - dual.held[i])
     for j in range(FACTORS, len(x)):
-        gradient[j] = _dot(dual.rows[j], weight)
+        gradient[j] = dot(dual.rows[j], weight)
         if j < FACTORS + dual.n_factors:
             exposure = x[j] / x[AVERSION]
             gradient[j] -= exposure
@@ -333,7 +334,7 @@ def _advance(
             if (edge - x[j]) / direction[j] < furthest:
                 furthest, meets, bound = (edge - x[j]) / direction[j], j, edge
     own = _own_terms(dual, x, direction, level, 0.0)[0]
-    floor, first = value + own - 1e-13 * (abs(value) + abs(own)), _dot(gradient, direction)
+    floor, first = value + own - 1e-13 * (abs(value) + abs(own)), dot(gradient, direction)
     below, rise, above, fall, t = 0.0, first, np.inf, 0.0, min(1.0, furthest)
     for trial in range(MAX_TRIALS):
         names, names_along = _respond(dual, net, change, t, x, direction, weight, slope)

@@ -4,23 +4,27 @@ import numpy as np
 from numba import njit
 
 from ml4t_assets.arrays import Floats
-from ml4t_assets.optimiser.newton import cross_products, solve_positive
+from ml4t_assets.optimiser.newton import cross_products, dot, solve_positive
 
 # In sds. Each round of cutting shrinks the sd, so a few rounds tame any outlier.
 Z_LIMIT, CUTS = 3.0, 4
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
-def unit_signals(scores: Floats, beta: Floats, loadings: Floats, specific: Floats) -> tuple[Floats, Floats]:
-    """Each row of scores as expected returns a, and as the portfolio Σ⁻¹a.
+def unit_signals(
+    scores: Floats, beta: Floats, loadings: Floats, specific: Floats
+) -> tuple[Floats, Floats, Floats]:
+    """Each row of scores as expected returns a, as the portfolio Σ⁻¹a, and as that portfolio's variance.
 
     a is the name's sd without the market's part, times its z-score (Grinold 1994). The z-scores are first freed
     of beta: a model that was trained in a rising market ranks by it, and the market is not being forecast. a is
-    shifted so that the portfolio's weights sum to 0, and scaled so that its sd and expected return are both 1.
+    shifted so that the portfolio's weights sum to 0, and scaled so that its expected return is 1.
+    Σ gives each name at least the median specific risk: costs and limits keep a real book from levering the
+    calmest names, so the portfolio must not rest on them. Its variance is therefore a little under 1.
     A row that ranks nothing is all 0, and a name without a score has a z-score of 0.
     """
     n_factors, n = loadings.shape
-    variance, root = specific.copy(), np.sqrt(specific)
+    variance, root = specific.copy(), np.sqrt(np.maximum(specific, np.median(specific)))
     scaled = np.empty((n_factors, n))
     for k in range(n_factors):
         for i in range(n):
@@ -29,25 +33,25 @@ def unit_signals(scores: Floats, beta: Floats, loadings: Floats, specific: Float
     inner = cross_products(scaled, np.arange(n_factors), n) + np.eye(n_factors)
     least_risk = _inverse_times(np.ones(n), scaled, root, inner)
     shapes, portfolios = np.zeros(scores.shape), np.zeros(scores.shape)
+    variances = np.ones(len(scores))
     for row in range(len(scores)):
         shape = _z_scores(scores[row], beta) * np.sqrt(variance)
         portfolio = _inverse_times(shape, scaled, root, inner)
         shift = portfolio.sum() / least_risk.sum()
         shape, portfolio = shape - shift, portfolio - shift * least_risk
-        if (size := (shape * portfolio).sum()) > 1e-12:
+        size = dot(shape, portfolio)
+        if size > 1e-12:
             shapes[row], portfolios[row] = shape / np.sqrt(size), portfolio / np.sqrt(size)
-    return shapes, portfolios
+            variances[row] -= dot(portfolios[row] ** 2, root * root - specific)
+    return shapes, portfolios, variances
 
 
-@njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract"})
+@njit(cache=True, nogil=True, error_model="numpy")
 def _inverse_times(vector: Floats, scaled: Floats, root: Floats, inner: Floats) -> Floats:
     """Σ⁻¹·vector by Woodbury's identity."""
     result, exposure = vector / root, np.zeros(len(scaled))
     for k in range(len(scaled)):
-        total = 0.0
-        for i in range(len(result)):
-            total += scaled[k, i] * result[i]
-        exposure[k] = total
+        exposure[k] = dot(scaled[k], result)
     hedge = solve_positive(inner, exposure, np.arange(len(scaled)))
     for k in range(len(scaled)):
         for i in range(len(result)):
@@ -62,10 +66,11 @@ def _z_scores(scores: Floats, beta: Floats) -> Floats:
     if len(z) < 2 or z.min() == z.max():
         return result
     for _ in range(CUTS):
-        z = np.minimum(np.maximum((z - z.mean()) / z.std(), -Z_LIMIT), Z_LIMIT)
-    z -= z.mean()
+        mean, sd = z.mean(), z.std()
+        for i in range(len(z)):
+            z[i] = min(max((z[i] - mean) / sd, -Z_LIMIT), Z_LIMIT)
     tilt = beta[scored] - beta[scored].mean()
-    if len(z) > 2 and (spread := (tilt * tilt).sum()) > 1e-12:
-        z -= tilt * (tilt * z).sum() / spread
-    result[scored] = z
+    spread = dot(tilt, tilt)
+    slope = dot(tilt, z) / spread if len(z) > 2 and spread > 1e-12 else 0.0
+    result[scored] = z - z.mean() - slope * tilt
     return result

@@ -109,7 +109,7 @@ class OptimisedRule:
             sell=sell,
             impact=impact,
             borrow=self.rates.borrow * expected.horizon,
-            covariance=covariance._replace(loadings=np.vstack((covariance.loadings, expected.loading))),
+            covariance=expected.covariance,
             aversion=LEAST_AVERSION * expected.gain / target,
             exposures=self._limits(bar, symbols, covariance, benchmark),
             max_gross=settings.max_gross,
