@@ -18,6 +18,7 @@ models:
   - {name: ridge_no_noise, preset: ridge_tuned, exclude: "noise_*"}
   - {name: ridge_no_price, preset: ridge_tuned, exclude: "price_*"}
 backtest:
+  select_by: sharpe
   rebalance: 5
   top_k: []
   demeaned: true

@@ -20,6 +20,7 @@ features:
   - fractional_etfs
 folds: {count: 8, train: 2520, validation: 252}
 holdout: {start: 2019-01-01}
+live: {refit_every: never}
 models:
   - linear
   - gbm
@@ -33,6 +34,7 @@ models:
   - sdf
   - sae
 backtest:
+  select_by: sharpe
   rebalance: month_end
   top_k: [10, 20]
   capital: 100000

@@ -10,8 +10,10 @@ features:
 universe: {min_history: 378} # the first bar with a 252-bar z-score of the 126-bar return
 folds: {count: 8, train: 1260, validation: 252}
 holdout: {start: 2024-01-01, end: 2025-12-31}
+live: {refit_every: never}
 models: [linear, gbm, tabular_dl, nlinear, lstm_h64, tcn]
 backtest:
+  select_by: sharpe
   top_k: [5, 10]
   long_short: true
   cost_bps: 7

@@ -6,6 +6,7 @@ features: [fx]
 universe: {min_history: 378}
 folds: {count: 6, train: 1260, validation: 252}
 holdout: {start: 2024-01-01}
+live: {refit_every: never}
 models:
   - ols
   - ridge_1e3
@@ -14,6 +15,7 @@ models:
   - {preset: leaves_7_mse, name: small_gbm, trees: 150, checkpoint_every: 50}
   - {preset: leaves_31_huber, name: robust_gbm, trees: 150, checkpoint_every: 50}
 backtest:
+  select_by: sharpe
   top_k: [3, 5]
   long_short: true
   cost_bps: 3

@@ -19,6 +19,7 @@ features:
   - {family: garch, asymmetric: true, burn_in: 126, refit: 21}
 folds: {count: 2, train: 504, validation: 126}
 holdout: {start: 2025-01-01}
+live: {refit_every: never}
 models:
   - linear
   - gbm
@@ -36,6 +37,7 @@ models:
     epochs: 6
     checkpoint_every: 2
 backtest:
+  select_by: sharpe
   top_k: [5, 10, 20]
 # Without quotes, the rank of the contracts traded stands in for that of the spread.
 causal: {treatment: vrp_21d, confounders: [rv_21d, vrp_change_5d, option_volume_rank], window: 21}

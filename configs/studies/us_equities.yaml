@@ -7,8 +7,10 @@ execution: {lag: 1, fill: open}
 features: [us_equities, garch, wasserstein, fractional]
 folds: {count: 8, train: 2520, validation: 252}
 holdout: {start: 2019-01-01}
+live: {refit_every: never}
 models: [linear, gbm, tabular_dl, nlinear, lstm_h64, tsmixer, pca, {preset: ipca, ridge: 0.01}]
 backtest:
+  select_by: sharpe
   top_k: [20, 50]
   long_short: true
   cost_bps: 12.5

@@ -17,13 +17,16 @@ class Truth(NamedTuple):
     returns: np.ndarray
     covariance: np.ndarray
     beta: np.ndarray
+    own: np.ndarray
     signal: np.ndarray
 
 
 def market_of(returns, volume=None):
     close = 50 * np.cumprod(1 + np.nan_to_num(returns), axis=0) + 0 * returns
     dates = np.busday_offset("2015-01-02", np.arange(len(close)))
-    return Market(dates, tuple(f"S{number:03}" for number in range(close.shape[1])), close, close, volume=volume)
+    return Market(
+        dates, tuple(f"S{number:03}" for number in range(close.shape[1])), close, close, volume=volume
+    )
 
 
 def sectors_of(market):
@@ -43,4 +46,6 @@ def factor_market(n_dates=700, n=60, seed=0, skill=0.0, persistence=0.9):
     returns = rng.normal(size=(n_dates, len(loadings))) @ loadings + rng.normal(size=(n_dates, n)) * own
     returns[1:] += skill * own * signal[:-1]
     market = market_of(returns, np.full(returns.shape, 2e5))
-    return Truth(market, sectors_of(market), returns, loadings.T @ loadings + np.diag(own**2), beta, signal)
+    return Truth(
+        market, sectors_of(market), returns, loadings.T @ loadings + np.diag(own**2), beta, own, signal
+    )

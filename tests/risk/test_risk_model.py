@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import statsmodels.api as sm
+from sklearn.covariance import ledoit_wolf
 
 from ml4t_assets.errors import InputError
 from ml4t_assets.market.benchmark import Benchmark
@@ -33,15 +34,17 @@ def matrix(risk, bar, symbols=EVERYONE):
 
 
 @pytest.mark.parametrize("with_groups", [True, False])
-def test_the_least_risky_book_is_nearer_the_true_one_than_the_sample_covariance_gives(truth, with_groups):
+def test_the_least_risky_of_many_names_is_safer_than_by_ledoit_and_wolf(with_groups):
+    truth = factor_market(n=200)
     risk = fit_risk_model(truth.market, truth.groups if with_groups else None, start=690)
 
     def true_variance(covariance):
-        weight = np.linalg.solve(covariance, np.ones(60))
+        weight = np.linalg.solve(covariance, np.ones(200))
         return weight @ truth.covariance @ weight / weight.sum() ** 2
 
-    best, sample = true_variance(truth.covariance), true_variance(np.cov(truth.returns[-252:].T))
-    assert true_variance(matrix(risk, 699)) - best < 0.8 * (sample - best)
+    assert true_variance(matrix(risk, 699, np.arange(200))) < true_variance(
+        ledoit_wolf(truth.returns[-252:])[0]
+    )
 
 
 def test_forecasts_are_unbiased(truth, risk):
@@ -69,7 +72,9 @@ def test_later_days_and_later_names_change_no_forecast(truth, cut):
     whole, early = market_of(returns), market_of(returns[: cut + 1, :50])
     index = np.append(np.nan, returns[1:, :10].mean(axis=1))
     models = [
-        fit_risk_model(each, sectors_of(each), None, Benchmark("index", index[: len(each.dates)]), start=start)
+        fit_risk_model(
+            each, sectors_of(each), None, Benchmark("index", index[: len(each.dates)]), start=start
+        )
         for each, start in ((whole, 0), (early, cut - 2))
     ]
     for bar in range(cut - 2, cut + 1):

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from ml4t_assets.arrays import Bools, Floats, Ints
+from ml4t_assets.backtest.ledger import price_moves
 from ml4t_assets.backtest.rates import cost_rates
 from ml4t_assets.backtest.rules.protocol import Decision, RuleContext, Target
 from ml4t_assets.errors import InputError
@@ -135,7 +136,11 @@ class OptimisedRule:
     def _impact(self, decision: Decision, symbols: Ints) -> Floats:
         if not self.rates.impact:
             return np.zeros(len(symbols))
-        raise NotImplementedError
+        market = self.context.market
+        moves = price_moves(
+            market.close, market.raw_close, market.volume, symbols, decision.bar, decision.nav
+        )
+        return self.rates.impact * moves
 
     def _limits(self, bar: int, symbols: Ints, covariance: Covariance, benchmark: Floats) -> LinearLimits:
         settings, groups = self.settings, self.context.inputs.groups

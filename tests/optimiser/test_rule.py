@@ -1,0 +1,209 @@
+"""The optimiser in whole backtests, on markets whose truth is known."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from ml4t_assets.backtest.decisions import Decisions
+from ml4t_assets.backtest.engine import Backtester
+from ml4t_assets.backtest.performance import sharpe
+from ml4t_assets.backtest.rules.protocol import LabelForecasts, RuleInputs
+from ml4t_assets.backtest.settings import Costs, Execution
+from ml4t_assets.backtest.strategy import Strategy
+from ml4t_assets.errors import InputError
+from ml4t_assets.market.benchmark import Benchmark
+from ml4t_assets.optimiser.expected_returns import SignalRecord
+from ml4t_assets.optimiser.settings import OptimiserSettings
+from ml4t_assets.risk.estimation import fit_risk_model
+from ml4t_assets.risk.returns import earned_returns
+from tests.risk.factor_market import factor_market, market_of, sectors_of
+
+START, COSTS = 100, Costs(cost_bps=10, borrow_bps=50)
+BOTH_SIDES = pytest.mark.parametrize("long_short", [True, False])
+
+
+class Setup:
+    """Backtests of (dates, symbols) scores, one matrix for each label."""
+
+    def __init__(self, market, *scores, benchmark=None):
+        self.market, groups = market, sectors_of(market)
+        self.bar, self.symbol = np.nonzero(market.tradable & (np.arange(len(market.dates)) >= START)[:, None])
+        forecasts = [LabelForecasts(5, self.bar, self.symbol, each[self.bar, self.symbol]) for each in scores]
+        risk = fit_risk_model(market, groups, benchmark=benchmark, start=START)
+        self.inputs = RuleInputs(groups, benchmark, risk, forecasts)
+        self.backtester = Backtester(
+            market, Execution(), Decisions.schedule(market.dates, self.bar, self.symbol, 5)
+        )
+
+    def trade(self, strategy, costs=COSTS):
+        return self.backtester.run(self.inputs.forecasts[0].score, strategy, costs, inputs=self.inputs)
+
+    def run(self, long_short, costs=COSTS, **settings):
+        return self.trade(optimised(long_short, **settings), costs)
+
+    def targets(self, backtest):
+        """(decisions, symbols)."""
+        weights = np.zeros(self.market.close.shape)
+        weights[backtest.weights.bar, backtest.weights.symbol] = backtest.weights.weight
+        return weights[self.backtester.decisions.bars]
+
+
+def optimised(long_short, **settings):
+    return Strategy(portfolio="optimiser", optimiser=OptimiserSettings(**settings), long_short=long_short)
+
+
+@pytest.fixture(scope="module")
+def truth():
+    return factor_market(skill=0.04)
+
+
+@pytest.fixture(scope="module")
+def skilled(truth):
+    return Setup(truth.market, truth.signal)
+
+
+def active(truth, backtest, long_short, benchmark=None):
+    benchmark = truth.returns.mean(axis=1) if benchmark is None else benchmark
+    return backtest.returns - (not long_short) * benchmark[backtest.return_bars]
+
+
+@BOTH_SIDES
+@pytest.mark.parametrize("risk", [0.03, 0.08])
+def test_realised_risk_meets_its_target(truth, skilled, long_short, risk):
+    backtest = skilled.run(long_short, risk=risk)
+    assert active(truth, backtest, long_short).std() * np.sqrt(252) == pytest.approx(risk, rel=0.2)
+    assert not backtest.conflicts
+
+
+@pytest.mark.parametrize("given", ["prices", "weights"])
+def test_tracking_error_is_measured_against_the_benchmark(truth, given):
+    weight = np.append(np.full(5, 0.15), np.full(55, 0.25 / 55))
+    returns = truth.returns @ weight
+    benchmark = Benchmark("index", returns, np.tile(weight, (700, 1)) if given == "weights" else None)
+    backtest = Setup(truth.market, truth.signal, benchmark=benchmark).run(False, risk=0.03)
+    assert active(truth, backtest, False, returns).std() * np.sqrt(252) == pytest.approx(0.03, rel=0.2)
+
+
+@BOTH_SIDES
+def test_it_beats_the_top_k_on_the_same_scores(truth, skilled, long_short):
+    ours, ranked = skilled.run(long_short), skilled.trade(Strategy(top_k=6, long_short=long_short))
+    assert sharpe(active(truth, ours, long_short), 252) > sharpe(active(truth, ranked, long_short), 252) + 0.3
+
+
+@BOTH_SIDES
+@pytest.mark.parametrize("cost_bps", [0, 10])
+def test_without_a_signal_it_hardly_trades(truth, long_short, cost_bps):
+    setup = Setup(truth.market, np.random.default_rng(1).normal(size=truth.signal.shape))
+    ranked = setup.trade(Strategy(top_k=6, long_short=long_short))
+    assert setup.run(long_short, Costs(cost_bps=cost_bps)).turnover < 0.05 * ranked.turnover
+
+
+@pytest.mark.parametrize(
+    "dearer",
+    [{"cost_bps": 40}, {"sell_bps": 70}, {"half_spread": 0.15}, {"impact": 1.0, "capital": 1e8}],
+    ids=lambda costs: next(iter(costs)),
+)
+def test_each_cost_makes_it_trade_less(skilled, dearer):
+    assert skilled.run(True, COSTS.model_copy(update=dearer)).turnover < 0.7 * skilled.run(True).turnover
+
+
+@BOTH_SIDES
+def test_limits_hold_on_every_decision(skilled, long_short):
+    limits = {"max_weight": 0.06, "max_gross": 1.2, "max_names": 36, "neutral": ["sector"]}
+    backtest = skilled.run(long_short, **limits, max_exposure={"momentum": 0.05})
+    targets, level = skilled.targets(backtest), 0.25 * (not long_short)
+    assert set(backtest.conflicts) <= {"risk"}
+    assert np.abs(targets).max() == 0.06
+    assert np.abs(targets).sum(axis=1).max() <= 1.2
+    assert np.count_nonzero(targets, axis=1).max() == 36
+    assert long_short or targets.min() == 0
+    np.testing.assert_allclose(targets.reshape(len(targets), -1, 4).sum(axis=1), level, atol=1e-9)
+    for bar, weight in zip(skilled.backtester.decisions.bars, targets, strict=True):
+        momentum = skilled.inputs.risk.characteristic("momentum", bar, np.arange(60))
+        assert abs(momentum @ (weight - level / 15)) <= 0.05
+
+
+def test_a_book_neutral_to_beta_has_none_though_its_scores_favour_it(truth):
+    setup = Setup(truth.market, truth.signal + 5 * truth.beta)
+    neutral, ranked = setup.run(True, neutral="beta"), setup.trade(Strategy(top_k=6, long_short=True))
+    assert setup.targets(ranked).mean(axis=0) @ truth.beta > 0.7
+    assert abs(setup.targets(neutral).mean(axis=0) @ truth.beta) < 0.1
+    for bar, weight in zip(setup.backtester.decisions.bars, setup.targets(neutral), strict=True):
+        covariances = setup.inputs.risk.covariance(bar, np.arange(60)).times(np.full(60, 1 / 60))
+        assert weight @ covariances / covariances.mean() == pytest.approx(0, abs=1e-9)
+
+
+def test_turnover_is_limited_from_the_holdings_and_a_conflict_is_named(truth, skilled):
+    strategy, scores = optimised(False, max_turnover=0.1, max_weight=0.1), skilled.inputs.forecasts[0].score
+    for largest, traded, conflicts in ((1 / 60, 0.1, set()), (0.4, 0.6, {"max_turnover"})):
+        held = np.append(largest, np.full(59, (1 - largest) / 59))
+        target = skilled.backtester.decide(scores, strategy, COSTS, held, 1e6, inputs=skilled.inputs)
+        assert np.abs(target.weight - held).sum() == pytest.approx(traded, abs=1e-7)
+        assert set(target.conflicts) - {"risk"} == conflicts
+
+
+def test_a_halted_name_stays_as_held_and_every_name_has_one_reason(truth):
+    suspended = np.zeros(truth.returns.shape, bool)
+    suspended[690:, 0] = True
+    setup, held = Setup(replace(truth.market, suspended=suspended), truth.signal), np.full(60, 1 / 60)
+    scores = setup.inputs.forecasts[0].score
+    target = setup.backtester.decide(
+        scores, optimised(False, max_weight=0.04), COSTS, held, 1e6, inputs=setup.inputs
+    )
+    assert target.weight[0] == held[0]
+    assert target.reasons["kept as held: it did not trade at this close"].tolist() == [0]
+    assert np.array_equal(target.reasons["at max_weight"], np.flatnonzero(target.weight == 0.04))
+    assert sorted(np.concatenate(list(target.reasons.values()))) == list(range(60))
+
+
+@pytest.mark.parametrize(
+    ("settings", "named"),
+    [
+        ({"max_weight": 0.01}, "max_weight 0.01 and the 60 names"),
+        ({"max_weight": 0.05, "max_names": 10}, "max_weight 0.05 and max_names 10"),
+        ({"max_gross": 0.5}, "max_gross 0.5"),
+        ({"neutral": "country"}, "no exposure named 'country'"),
+    ],
+)
+def test_limits_that_can_never_hold_are_refused(skilled, settings, named):
+    with pytest.raises(InputError, match=named):
+        skilled.run(False, **settings)
+
+
+@BOTH_SIDES
+def test_changing_the_future_changes_no_earlier_weight(truth, skilled, long_short):
+    rng, returns, signal = np.random.default_rng(2), truth.returns.copy(), truth.signal.copy()
+    returns[401:], signal[401:] = rng.normal(0, 0.05, (299, 60)), rng.normal(size=(299, 60))
+    changed = Setup(market_of(returns, truth.market.volume), signal)
+    before, after = (
+        each.targets(each.run(long_short, neutral=["sector", "beta"])) for each in (skilled, changed)
+    )
+    known = skilled.backtester.decisions.bars <= 400
+    assert np.array_equal(before[known], after[known])
+    assert not np.array_equal(before[~known][0], after[~known][0])
+
+
+def test_the_blend_finds_the_label_that_has_the_skill(truth):
+    setup = Setup(truth.market, factor_market(seed=1).signal, truth.signal)
+    blended, alone = (sharpe(setup.run(True, blend=blend).returns, 252) for blend in (True, False))
+    assert blended > alone + 1
+
+
+@pytest.mark.parametrize("persistence", [0.8, 0.97])
+def test_expected_returns_decay_as_the_true_ones_do(persistence):
+    truth, everyone = factor_market(1500, 100, skill=0.05, persistence=persistence), np.arange(100)
+    risk, returns = fit_risk_model(truth.market, truth.groups), earned_returns(truth.market.close)
+    record = SignalRecord(lambda bar: (everyone, truth.signal[bar][None]), 0, [1], returns, risk, 1, 252)
+    found = record.forecast(1499, everyone, truth.signal[1499][None], risk.covariance(1499, everyone))
+    assert found.horizon == pytest.approx(1 / (1 - persistence), rel=0.4)
+    # The score fades for a bar before the fill, and from there on by its persistence and the horizon's discount.
+    lasting = persistence / (1 - persistence * (1 - 1 / found.horizon))
+    true = 0.05 * truth.own * truth.signal[1499] * lasting
+    assert found.alpha @ true / (true @ true) == pytest.approx(1, abs=0.25)
+
+
+@BOTH_SIDES
+def test_scores_that_are_all_equal_take_no_risk(truth, long_short):
+    setup = Setup(truth.market, np.ones(truth.signal.shape))
+    np.testing.assert_allclose(setup.targets(setup.run(long_short))[0], (not long_short) / 60, atol=1e-9)
