@@ -15,7 +15,7 @@ import lightgbm
 import numpy as np
 import pandas as pd
 
-from benchmarks.versus_qlib.terms import COST_BPS, PUBLISHED, TEST, TOP_K, TRAIN, VALIDATION
+from benchmarks.versus_qlib.terms import ACCOUNT, COST_BPS, PUBLISHED, SWAP, TEST, TOP_K, TRAIN, VALIDATION
 
 FEATURES, KEYS = Path("alpha158.f32"), Path("keys.parquet")
 TREES, CHECKPOINT_EVERY = 250, 50
@@ -79,7 +79,7 @@ def published(horizon: int, cores: int) -> dict[str, Any]:
 
 
 def _backtest() -> dict[str, Any]:
-    strategy = {"signal": "<PRED>", "topk": TOP_K, "n_drop": 5}
+    strategy = {"signal": "<PRED>", "topk": TOP_K, "n_drop": SWAP}
     costs = {"open_cost": COST_BPS / 1e4, "close_cost": COST_BPS / 1e4, "min_cost": 0}
     return {
         "strategy": {
@@ -90,7 +90,7 @@ def _backtest() -> dict[str, Any]:
         "backtest": {
             "start_time": TEST[0],
             "end_time": TEST[1],
-            "account": 1e8,
+            "account": ACCOUNT,
             "benchmark": "S00000",
             "exchange_kwargs": {"deal_price": "close", **costs},
         },

@@ -23,7 +23,7 @@ from ml4t_assets.models.preprocessing.targets import within_date
 from ml4t_assets.parallel import cores
 
 QLIB_PYTHON = ROOT / ".venv-bench" / "qlib" / "bin" / "python"
-_ENVIRONMENT = {
+QLIB_ENVIRONMENT = {
     "PYTHONPATH": str(ROOT),
     "MLFLOW_ALLOW_FILE_STORE": "true",
     "MLFLOW_DISABLE_TELEMETRY": "true",
@@ -60,7 +60,7 @@ class QlibSide:
         facts = json.loads(record.read_text()) | {"reused": True} if record.exists() else {}
         if facts.get("arguments") != list(arguments):
             command = [QLIB_PYTHON, "-m", "benchmarks.versus_qlib.peer", name, self.judge.horizon, cores()]
-            output, run = time_command([*command, *arguments], self.folder, _ENVIRONMENT)
+            output, run = time_command([*command, *arguments], self.folder, QLIB_ENVIRONMENT)
             facts = json.loads(output.splitlines()[-1])
             run.seconds -= facts.get("keeping_seconds", 0)
             facts |= {"timing": summary([run]), "arguments": list(arguments)}

@@ -18,3 +18,14 @@ PUBLISHED = {
     "max_depth": 8,
     "num_leaves": 210,
 }
+
+# The rest of that file, for CSI300. The prices begin in 2010, two years after Qlib's own.
+CSI300_TRAIN, CSI300_TEST, CSI300_INDEX = ("2010-01-01", TRAIN[1]), (TEST[0], "2020-07-31"), "SH000300"
+CSI300_EXCHANGE = {
+    "limit_threshold": 0.095,
+    "deal_price": "close",
+    "open_cost": 0.0005,
+    "close_cost": 0.0015,
+    "min_cost": 5,
+}
+SWAP, ACCOUNT = 5, 1e8
