@@ -80,7 +80,7 @@ class SignalRecord:
         n_labels, n = len(self._horizons), self._returns.shape[1]
         self._bar = self._first
         self._waiting: deque[tuple[int, Ints, Floats, Floats, Floats]] = deque()
-        # For each label: the latest shape, its portfolio at a forecast sd of 1, and the discounted sums of all portfolios so far.
+        # For each label: the latest shape, its portfolio at a forecast sd of 1, and discounted sums of portfolios.
         self._latest, self._sums = np.zeros((2, n_labels, n)), np.zeros((n_labels, n, len(HORIZONS)))
         self._totals = np.zeros((2, n_labels, len(HORIZONS)))
         self._counts, self._moments = np.zeros((2, n_labels)), np.zeros(3)
