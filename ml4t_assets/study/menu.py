@@ -141,7 +141,7 @@ class _Menu:
             target=options.target,
             features=tuple(options.features),
             exclude=tuple(options.exclude),
-            code=code,
+            code=code.given(_only(given, own)) if code and _only(given, own) else code,
             arguments=_only(given, own),
         )
 

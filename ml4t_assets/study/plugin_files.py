@@ -1,32 +1,53 @@
-"""Loading a user's plugin files, and versioning each function in them by its source."""
+"""Loading a user's plugin files, and versioning each function in them by all that it can read."""
 
 import ast
 import inspect
 import sys
 import traceback
 import types
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import redirect_stdout, suppress
-from dataclasses import dataclass
-from functools import cache
+from dataclasses import dataclass, field
+from functools import cache, partial
 from importlib import invalidate_caches, metadata
-from importlib.util import cache_from_source
 from pathlib import Path
+from typing import Any
 
-from ml4t_assets.engine.code_version import PACKAGE, imported_names, release, syntax_digest
+from ml4t_assets.engine.code_version import PACKAGE, release, syntax_digest
 from ml4t_assets.errors import InputError, MissingDataError, suggest
 from ml4t_assets.plugins import Plugin
+from ml4t_assets.study.plugin_inputs import files_named, fingerprint, variables_named
+from ml4t_assets.study.plugin_modules import forget, helpers_of, packages_of
+from ml4t_assets.study.plugin_opens import allow, loaded_helpers, recording
 from ml4t_assets.study.plugin_scope import reached_from
-from ml4t_resources.digests import digest
+from ml4t_resources.digests import digest, file_digest
+
+# These need no data, so what they read and what they return can be seen before anything is named.
+_CALLED_ON_LOAD = ("feature", "date_feature", "estimator")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class UserCode:
-    """A decorated function, and the version of everything that it can reach."""
+    """A decorated function, and the version of everything that it can reach.
+
+    Attributes:
+        files: the user's other files in that version: helpers and data.
+        variables: the names of the environment variables in it.
+        given: the same function, versioned for a call with a study's arguments, which may name files too.
+    """
 
     name: str
     plugin: Plugin
     version: str
+    files: frozenset[Path]
+    variables: frozenset[str]
+    given: Callable[[Mapping[str, Any]], "UserCode"] = field(repr=False)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"given": None}  # A worker only calls it.
+
+    def __repr__(self) -> str:
+        return f"{self.name}@{self.version}"
 
 
 def load_all(paths: Iterable[Path]) -> dict[str, UserCode]:
@@ -60,7 +81,8 @@ def load_plugins(path: Path) -> Iterator[UserCode]:
         raise MissingDataError(f"The plugin {path} does not exist. Correct `plugins` in the study.")
     source = path.read_bytes()
     try:
-        module = _run(source, path)
+        with recording(path) as opened:
+            module = _run(source, path)
     except (Exception, SystemExit) as error:
         frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(path)]
         line = f", line {frames[-1].lineno}," if frames else ""
@@ -72,14 +94,14 @@ def load_plugins(path: Path) -> Iterator[UserCode]:
             f"@network, @sequence_network or @portfolio, from {PACKAGE}."
         )
     for name, plugin in declared.items():
-        yield UserCode(
-            name, plugin, _version(reached_from(ast.parse(source), name, set(declared)), name, path)
-        )
+        tree = reached_from(ast.parse(source), name, set(declared))
+        yield _versioned(name, plugin, tree, module, frozenset(opened), {})
 
 
 def _run(source: bytes, path: Path) -> types.ModuleType:
-    neighbours = _neighbours(ast.parse(source, str(path)), path.parent, {})
-    _forget(neighbours, path.parent)
+    helpers = helpers_of(ast.parse(source, str(path)), path.parent)
+    forget({*helpers, *loaded_helpers()})
+    invalidate_caches()
     module = types.ModuleType(f"ml4t_plugin_{digest([str(path), source.hex()])}")
     module.__file__ = str(path)
     sys.modules[module.__name__] = module
@@ -90,41 +112,45 @@ def _run(source: bytes, path: Path) -> types.ModuleType:
             exec(compile(source, str(path), "exec", dont_inherit=True), module.__dict__)
     finally:
         sys.path.remove(folder)
-        if neighbours and folder not in sys.path:
+        if helpers and folder not in sys.path:
             sys.path.append(folder)  # A function may import one only when it is called.
     return module
 
 
-def _forget(neighbours: dict[Path, ast.Module], folder: Path) -> None:
-    """Make the next import read these files again. Python's own cache trusts size and modified time."""
-    packages = {path.relative_to(folder).parts[0].removesuffix(".py") for path in neighbours}
-    for name in [name for name in sys.modules if name.partition(".")[0] in packages]:
-        del sys.modules[name]
-    for path in neighbours:
-        with suppress(OSError):
-            Path(cache_from_source(str(path))).unlink()
-    invalidate_caches()
-
-
-def _version(tree: ast.Module, name: str, path: Path) -> str:
-    """The statements that it can reach, the user's other files that those import, and their libraries."""
-    trees = [tree, *_neighbours(tree, path.parent, {}).values()]
-    packages = {found.partition(".")[0] for tree in trees for found in imported_names(tree)} - {PACKAGE}
-    libraries = {found: release(found) for package in packages for found in _distributions().get(package, ())}
-    return digest([name, sorted(syntax_digest(tree) for tree in trees), libraries])
-
-
-def _neighbours(tree: ast.Module, folder: Path, found: dict[Path, ast.Module]) -> dict[Path, ast.Module]:
-    """The user's other files that this one imports, however indirectly. A package counts whole."""
-    for name in {name.partition(".")[0] for name in imported_names(tree)} - {PACKAGE, "ml4t_resources"}:
-        # A plain folder that happens to have a library's name, such as sklearn/, is not what Python imports.
-        library = name in sys.stdlib_module_names or name in _distributions()
-        hidden = library and not (folder / name / "__init__.py").is_file()
-        for path in (folder / f"{name}.py", *(() if hidden else (folder / name).rglob("*.py"))):
-            if path.is_file() and path not in found:
-                found[path] = ast.parse(path.read_bytes(), str(path))
-                _neighbours(found[path], folder, found)
-    return found
+def _versioned(
+    name: str,
+    plugin: Plugin,
+    tree: ast.Module,
+    module: types.ModuleType,
+    opened_on_load: frozenset[Path],
+    arguments: Mapping[str, Any],
+) -> UserCode:
+    """`tree` has the statements that the function can reach. No path is in the version, so it can be moved."""
+    path, result = Path(module.__file__ or ""), None
+    with recording(path) as opened, redirect_stdout(sys.stderr), suppress(Exception):  # Its use will say why.
+        result = plugin(**arguments) if plugin.role in _CALLED_ON_LOAD else None
+    helpers = helpers_of(tree, path.parent)
+    # A helper that was run on loading, and that this function does not import, is another function's.
+    others = helpers_of(ast.parse(path.read_bytes()), path.parent).keys() - helpers.keys()
+    read = {each for each in opened | opened_on_load if each.is_file()} - others - {path.resolve()}
+    helpers |= {each: ast.parse(each.read_bytes()) for each in read if each.suffix == ".py"}
+    trees, folders = [tree, *helpers.values()], {Path.cwd(), path.parent, *(each.parent for each in helpers)}
+    words = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)} - {"__file__", "__name__"}
+    constants = {word: vars(module)[word] for word in sorted(words & vars(module).keys())}
+    variables = variables_named(trees, arguments.values())
+    read |= files_named(trees, constants, [*arguments.values(), *variables.values()], folders)
+    data = read - helpers.keys() - {path.resolve()}
+    packages = {package for each in trees for package in packages_of(each)}
+    version = [
+        name,
+        sorted(map(syntax_digest, trees)),
+        {found: release(found) for package in packages for found in _distributions().get(package, ())},
+        sorted([each.name, file_digest(each)] for each in data),
+        fingerprint([constants, sorted(variables.items()), result], path.parent),
+    ]
+    allow(files := frozenset({*data, *helpers}))
+    given = partial(_versioned, name, plugin, tree, module, opened_on_load)
+    return UserCode(name, plugin, digest(version), files, frozenset(variables), given)
 
 
 @cache

@@ -11,7 +11,6 @@ import yaml
 from ml4t_assets import Study
 from ml4t_assets.engine import code_version
 from ml4t_assets.errors import InputError
-from ml4t_assets.instruments.straddles import DATASET_MODULE, LEDGER_MODULE
 from tests.options.markets import quoted_market
 from tests.studies import small_study
 
@@ -68,11 +67,19 @@ def test_the_planted_premium_is_found_and_holds_up(ran):
 
 def test_the_spread_sweep_brackets_the_selected_strategy(ran):
     results = ran[0].fitted()
-    curves, net = results.costs.read().facts["curves"], results.chosen.row["total_return"]
+    curves, net = (
+        results.artifact("cost_backtests").read().facts["curves"],
+        results.chosen.row["total_return"],
+    )
     assert list(curves) == ["spread_paid", "spread_paid_all", "spread_paid_liquid"]
     at_mid, at_bid = curves["spread_paid"]
-    assert results.costs.gross.row["total_return"] > at_mid["total_return"] > at_bid["total_return"] == net
-    assert results.costs.gross.row["trading_cost"] == 0
+    assert (
+        results.artifact("cost_backtests").gross.row["total_return"]
+        > at_mid["total_return"]
+        > at_bid["total_return"]
+        == net
+    )
+    assert results.artifact("cost_backtests").gross.row["trading_cost"] == 0
     assert json.loads(curves["spread_paid_all"][0]["spec"])["top_k"] == 4
 
 
@@ -127,12 +134,14 @@ def test_only_what_can_change_a_result_is_in_its_hash(ran, tables, tmp_path):
     assert on_other_terms[1] != selection
 
 
-@pytest.mark.parametrize(("module", "refits"), [(DATASET_MODULE, True), (LEDGER_MODULE, False)])
+@pytest.mark.parametrize(("module", "refits"), [("dataset", True), ("ledger", False)])
 def test_editing_option_code_leaves_a_study_of_shares_alone(ran, module, refits, tmp_path, monkeypatch):
     shares, read = small_study(tmp_path), code_version._read
     before = shares.fitted().selection.hash, *names(ran[0])
     monkeypatch.setattr(
-        code_version, "_read", lambda name: (read(name)[0] + "!" * (name == module), read(name)[1])
+        code_version,
+        "_read",
+        lambda name: (read(name)[0] + "!" * name.endswith(f"straddles.{module}"), read(name)[1]),
     )
     code_version.code_version.cache_clear()
     try:

@@ -3,6 +3,7 @@
 import contextlib
 import re
 import runpy
+from dataclasses import replace
 from datetime import date
 from pathlib import Path
 
@@ -13,9 +14,6 @@ from sklearn.linear_model import Ridge
 
 from ml4t_assets import Study
 from ml4t_assets.audit.study import audit_study
-from ml4t_assets.folds import Fold
-from ml4t_assets.stages.forecast.trainer import train
-from ml4t_assets.stages.strategy.holdout import carried_forward
 from tests.markets import random_prices
 
 PAGE = (Path(__file__).parents[2] / "docs" / "extending.md").read_text(encoding="utf-8")
@@ -67,13 +65,13 @@ def test_a_name_is_scored_only_while_it_is_a_member(session):
 
 
 def test_a_date_feature_ranks_only_members(session):
-    dataset = session["study"].fitted().validation.dataset
+    dataset = session["study"].fitted().data.validation.dataset
     assert np.isfinite(dict(dataset.features())["stretch_rank"][-1]).tolist() == dataset.eligible[-1].tolist()
 
 
 def test_an_estimator_forecasts_as_it_does_outside(session):
     research = session["study"].fitted()
-    data = research.forecasts("fwd_ret_5d", research.study.configs[1], research.plan.folds[0]).data()
+    data = research.training("fwd_ret_5d", research.study.configs[1]).forecasts[0].data()
     train, test = (rows.features[rows.at].astype(np.float64) for rows in (data.train, data.test))
     train, test = (np.where(np.isnan(each), np.nanmedian(train, axis=0), each) for each in (train, test))
     train, test = ((each - train.mean(axis=0)) / train.std(axis=0, ddof=1) for each in (train, test))
@@ -84,7 +82,7 @@ def test_an_estimator_forecasts_as_it_does_outside(session):
 
 
 def test_a_feature_file_is_joined_as_of_the_bar_after_its_row(session):
-    dataset = session["study"].fitted().validation.dataset
+    dataset = session["study"].fitted().data.validation.dataset
     joined = KEYS.join_asof(
         QUARTERLY, on="timestamp", by="symbol", allow_exact_matches=False, check_sortedness=False
     )
@@ -104,17 +102,15 @@ def test_scores_pass_through_and_the_ensemble_is_the_mean_of_z_scores(session):
     np.testing.assert_allclose(predictions(session, "blend")["prediction"], sum(members) / 3, atol=1e-5)
 
 
-def test_the_ensemble_and_all_its_members_reach_the_holdout(session):
-    research = session["study"].fitted()
-    outline, start = research.plan, research.plan.choices.frozen_from
-    trained_on, later = (
-        research.panel(view, "fwd_ret_5d", "daily")
-        for view in (research.validation, research.snapshot(outline.holdout))
-    )
-    fold = Fold(0, 0, start - 1, start - 1, start, start + outline.holdout_bars - 1)
-    blend = carried_forward(research, research.study.configs[-1], (None,), trained_on, later, fold)
-    assert not train(research.context, "refit", [blend])
-    assert blend.values().shape == (1, 10 * outline.holdout_bars) and blend.values().std() > 0.3
+def test_the_ensemble_and_all_its_members_reach_the_holdout(session, folder):
+    resolved = session["study"].fitted()
+    blend = resolved.training("fwd_ret_5d", resolved.study.configs[-1]).sets[0]
+    chosen = replace(resolved.chosen, predictions=blend)
+    holdout = resolved.assets["holdout_predictions"]
+    inputs = {name: resolved.artifact(key) for name, key in holdout.inputs.items()}
+    vars(inputs["selection"])["chosen"] = chosen
+    forecasts = holdout.make(resolved.context, **inputs, **holdout.settings).values()
+    assert forecasts.shape == (10 * resolved.plan.holdout_bars,) and forecasts.std() > 0.3
 
 
 @pytest.mark.parametrize(
@@ -135,6 +131,6 @@ def test_an_edit_makes_stale_only_what_uses_it(session, folder, old, new, stale)
 
 
 def test_it_passes_the_audit(session):
-    audit = audit_study(session["study"].fitted())
+    audit = audit_study(session["study"].fitted().data)
     assert audit.passed and audit.models == ["ols", "my_ridge", "my_mlp", "my_gru"]
     assert audit.supplied == ["earnings", "stretch", "stretch_rank", "vendor"]

@@ -95,18 +95,14 @@ def _forecast(config: Trained, data: tuple[State, Rows, Floats], runtime: Runtim
 
 
 def _users_modules(config: Trained) -> list[ModuleType]:
-    """A configuration's plugin file, and the files beside it that it imports, however indirectly."""
+    """A configuration's plugin file, and the user's other files that it imports."""
     if not config.code:
         return []
-    found = [sys.modules[config.code.plugin.function.__module__]]
-    folder = Path(found[0].__file__ or "").parent
-    for module in found:
-        for name in _imports(module):
-            other, stem = sys.modules.get(name), folder.joinpath(*name.split("."))
-            is_beside = getattr(other, "__file__", None) in (f"{stem}.py", str(stem / "__init__.py"))
-            if other and is_beside and other not in found and not name.startswith(_OURS):
-                found.append(other)
-    return found
+    loaded = [
+        module for module in list(sys.modules.values()) if getattr(module, "__dict__", {}).get("__file__")
+    ]
+    helpers = [module for module in loaded if Path(module.__file__ or "").resolve() in config.code.files]
+    return [sys.modules[config.code.plugin.function.__module__], *helpers]
 
 
 def _libraries_of(module: ModuleType) -> set[str]:
