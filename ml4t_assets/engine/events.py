@@ -9,37 +9,40 @@ from ml4t_resources.journal import Journal
 StoredRef = Sequence[str]
 
 
-class RunStarted(TypedDict):
+class OfStudy(TypedDict):
+    """`record` tells studies of one name apart. It is None for an experiment, and absent means the name."""
+
+    study: str
+    record: NotRequired[str | None]
+
+
+class RunStarted(OfStudy):
     """`retires` are the slots for which the run expects another artifact, or none. `uses` is its data."""
 
     event: Literal["run"]
-    study: str
     retires: Sequence[str]
     uses: Sequence[StoredRef]
     prices: str
 
 
-class FitsPlanned(TypedDict):
+class FitsPlanned(OfStudy):
     """A study's validation fits and what they read, which `gc` keeps even if the run does not end."""
 
     event: Literal["plan"]
-    study: str
     uses: Sequence[StoredRef]
 
 
-class RefitsPlanned(TypedDict):
+class RefitsPlanned(OfStudy):
     """The same for the fits that follow from a selection."""
 
     event: Literal["refit"]
-    study: str
     uses: Sequence[StoredRef]
 
 
-class Published(TypedDict):
+class Published(OfStudy):
     """An artifact now stands in a slot: an asset, with its label if it has one."""
 
     event: Literal["publish"]
-    study: str
     slot: str
     ref: StoredRef
     columns: Mapping[str, Any]

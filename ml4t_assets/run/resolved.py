@@ -75,7 +75,8 @@ class ResolvedStudy:
 
     def sweeps(self) -> list[Sweep]:
         keys = sweep_keys(self.study)
-        return [cast(Sweep, self.artifact(key, label)) for label in self.spec.labels for key in keys]
+        found = (cast(Sweep, self.artifact(key, label)) for label in self.spec.labels for key in keys)
+        return list(dict.fromkeys(found))
 
     @property
     def selection(self) -> Selection:

@@ -4,14 +4,15 @@ import shutil
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from ml4t_assets.engine.artifact import Artifact, NotMadeError
 from ml4t_assets.engine.asset import PHASES, Asset, Phase
 from ml4t_assets.engine.context import RunContext
-from ml4t_assets.engine.events import PopulationDeclared, Published, RefitsPlanned, RunStarted
-from ml4t_assets.engine.history import last_published, new_plan, published
+from ml4t_assets.engine.events import OfStudy, PopulationDeclared, Published, RefitsPlanned, RunStarted
+from ml4t_assets.engine.history import by_name, by_record, current, last_published, new_plan
 from ml4t_assets.errors import Ml4tError
 from ml4t_assets.parallel import cores
 from ml4t_assets.progress import Progress
@@ -22,6 +23,7 @@ from ml4t_assets.stages.forecast.fits import Fit, fits_behind, fits_needed_by
 from ml4t_assets.stages.forecast.populations import Population, named_version, new_versions
 from ml4t_assets.stages.forecast.trainer import train
 from ml4t_assets.study.definition import Definition
+from ml4t_assets.study.record import record_name
 from ml4t_resources.cluster import Cluster
 from ml4t_resources.errors import ResourceError, writing_to
 from ml4t_resources.files import locked, replacing
@@ -148,7 +150,7 @@ class Run:
 
     def _train(self, fits: list[Fit], step: str, label: str, gpu: Gpu | None) -> Mapping[str, Ml4tError]:
         if fits and not label:  # No plan could list them, since they follow from the selection.
-            refits = RefitsPlanned(event="refit", study=self.study.name, uses=_with_inputs(fits))
+            refits: RefitsPlanned = {"event": "refit", **self._owner, "uses": _with_inputs(fits)}
             self.workspace.journal.append([refits])
         return train(self.context, f"{label}: {step} fits" if label else "Holdout refits", fits, gpu)
 
@@ -208,24 +210,42 @@ class Run:
     def _record_start(self, population: str | None, supersedes: str | None) -> None:
         data, journal, name = self.resolved.data, self.workspace.journal, self.study.name
         # Fresh fits may select another strategy than the stored one, so what follows it is not named yet.
-        named = [
+        nameable = [
             each for each in self.slots() if not (self._is_forced(each[0]) and each[0].phase == "report")
         ]
-        expected = {asset.slot(label): self._expected(asset, label) for asset, label in named}
+        expected = {asset.slot(label): self._expected(asset, label) for asset, label in nameable}
         planned = _with_inputs(
             fits_behind(each for run in self.resolved.trainings() for each in run.forecasts)
         )
         last = last_published(journal, name)
-        kept = [(asset, label) for asset, label in named if self._is_current(asset, label, last)]
+        kept = [(asset, label) for asset, label in nameable if self._is_current(asset, label, last)]
         with journal.transaction() as pending:
-            pending += [*self._populations(population, supersedes), *new_plan(journal, name, planned)]
-            standing, prices = published(journal, name), data.sources["prices"].facts["table"]
-            retires = [slot for slot, ref in standing.items() if expected.get(slot) != ref]
-            pending.append(
-                RunStarted(event="run", study=name, retires=retires, uses=data.refs, prices=prices)
+            pending += [*self._populations(population, supersedes), *new_plan(journal, self._owner, planned)]
+            prices, record = data.sources["prices"].facts["table"], by_record(self._owner)
+            named, recorded = (
+                {
+                    slot: Ref(*event["ref"])
+                    for (key, slot), event in current(journal, by).items()
+                    if key == own
+                }
+                for by, own in ((by_name, name), (by_record, record or name))
             )
-            # A run that was stopped has retired these, for an edit that has since been undone.
-            pending += [self._publication(*each) for each in kept if each[0].slot(each[1]) not in standing]
+            retires = sorted(
+                {slot for slot, ref in (*named.items(), *recorded.items()) if expected.get(slot) != ref}
+            )
+            start: RunStarted = {
+                "event": "run",
+                **self._owner,
+                "retires": retires,
+                "uses": data.refs,
+                "prices": prices,
+            }
+            # Others that are kept were retired for an edit that has since been undone, or published for another record.
+            standing = (named.keys() & recorded.keys()).difference(retires)
+            pending += [
+                start,
+                *(self._publication(*each) for each in kept if each[0].slot(each[1]) not in standing),
+            ]
         for asset, label in kept:
             self._export(self.artifact(asset, label))
 
@@ -241,15 +261,20 @@ class Run:
 
     def _publication(self, asset: Asset, label: str) -> Published:
         artifact = self.artifact(asset, label)
-        return Published(
-            event="publish",
-            study=self.study.name,
-            slot=asset.slot(label),
-            ref=artifact.ref,
-            columns={**artifact.columns(), "data_class": self.study.spec.data_class},
-            uses=artifact.uses(),
-            version=asset.version,
-        )
+        return {
+            "event": "publish",
+            **self._owner,
+            "slot": asset.slot(label),
+            "ref": artifact.ref,
+            "columns": {**artifact.columns(), "data_class": self.study.spec.data_class},
+            "uses": artifact.uses(),
+            "version": asset.version,
+        }
+
+    @cached_property
+    def _owner(self) -> OfStudy:
+        record = None if self.study.experiment else record_name(self.study, self.workspace)
+        return OfStudy(study=self.study.name, record=record)
 
     def _export(self, artifact: Artifact) -> dict[str, Path]:
         copies = {}
@@ -262,4 +287,4 @@ class Run:
 
 def _with_inputs(fits: Iterable[Fit]) -> list[Ref]:
     """These fits, and what they are fitted on."""
-    return sorted({each.ref for fit in fits for each in (fit, fit.panel, fit.panel.features)})
+    return sorted({ref for fit in fits for ref in (fit.ref, *fit.uses())})

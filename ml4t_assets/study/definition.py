@@ -3,11 +3,12 @@
 import os
 import re
 import sys
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from ml4t_assets.backtest.entries import BUILT_IN_RULES
 from ml4t_assets.errors import InputError, MissingDataError, suggest
 from ml4t_assets.features.catalog import FAMILIES, READABLE, FamilyChoice, default_families, family_module
 from ml4t_assets.features.text.entry import NamedFormula
@@ -17,7 +18,7 @@ from ml4t_assets.market.calendar import Sample
 from ml4t_assets.study.configs import Config, Scores, Trained
 from ml4t_assets.study.files import DataFile, FeatureFile
 from ml4t_assets.study.menu import resolve_menu
-from ml4t_assets.study.plugin_files import UserCode, load_all
+from ml4t_assets.study.plugin_files import UserCode, load_all, portfolio_plugin
 from ml4t_assets.study.shipped import shipped_studies
 from ml4t_assets.study.spec import StudySpec
 from ml4t_assets.study.validation import validate
@@ -33,6 +34,8 @@ class Definition:
     Attributes:
         folder: what its paths are relative to.
         families: None if the study leaves the built-in features to be fitted to the data.
+        file: the study file, if it came from one.
+        experiment: what overrides changed in that file, unless they made it a study of another name.
     """
 
     spec: StudySpec
@@ -42,8 +45,11 @@ class Definition:
     feature_files: tuple[FeatureFile, ...]
     expressions: tuple[UserCode, ...]
     formulas: tuple[NamedFormula, ...]
+    portfolios: Mapping[str, UserCode]
     instrument: Instrument
     preview: bool = False
+    file: Path | None = None
+    experiment: tuple[str, ...] = ()
 
     @property
     def name(self) -> str:
@@ -113,11 +119,16 @@ def load_study(study: str | Path, overrides: Sequence[str] | Mapping[str, Any] =
         raise InputError(
             f"{study} is not a study: it must be a YAML mapping with at least `name` and `prices`."
         )
-    for key, value in (
-        overrides.items() if isinstance(overrides, Mapping) else map(_parse_override, overrides)
-    ):
-        document = _with_value(document, key.split("."), value, key)
-    return define(validate(StudySpec, document, str(study)), folder, str(study))
+    changes = list(overrides.items() if isinstance(overrides, Mapping) else map(_parse_override, overrides))
+    changed = document
+    for key, value in changes:
+        changed = _with_value(changed, key.split("."), value, key)
+    is_experiment = changed != document and changed.get("name") == document.get("name")
+    return replace(
+        define(validate(StudySpec, changed, str(study)), folder, str(study)),
+        file=path.resolve(),
+        experiment=tuple(f"{key}={value!r}" for key, value in changes if is_experiment),
+    )
 
 
 def define(spec: StudySpec, folder: Path, origin: str) -> Definition:
@@ -150,11 +161,28 @@ def define(spec: StudySpec, folder: Path, origin: str) -> Definition:
         folder=folder,
         configs=resolve_menu(spec, plugins, origin),
         families=None if spec.features is None and not families else tuple(families),
-        feature_files=tuple(files),
+        feature_files=tuple(sorted(files, key=lambda each: each.file)),
         expressions=tuple(code for name, code in offered.items() if not listed or name in listed),
         formulas=tuple(sorted(formulas, key=lambda each: each.name)),
+        portfolios=dict(_portfolio_plugins(spec, plugins)),
         instrument=instrument,
     )
+
+
+def _portfolio_plugins(spec: StudySpec, plugins: Mapping[str, UserCode]) -> Iterator[tuple[str, UserCode]]:
+    """Each function that a rule names, versioned with the settings of every rule that names it."""
+    arguments: dict[str, dict[str, Any]] = {}
+    for number, strategy in enumerate(spec.backtest.baselines()):
+        if rule := strategy.plugin:
+            from ml4t_assets.backtest.rules.plugin import plugin_arguments
+
+            function = portfolio_plugin(rule.name, plugins, BUILT_IN_RULES).plugin.function
+            plugin_arguments(function, rule)  # It refuses a setting that the function lacks.
+            texts = {
+                f"{number}.{key}": value for key, value in rule.settings.items() if isinstance(value, str)
+            }
+            arguments.setdefault(rule.name, {}).update(texts)
+    return ((name, plugins[name].given(texts)) for name, texts in arguments.items())
 
 
 def _resolve(text: str, folder: Path) -> Path:

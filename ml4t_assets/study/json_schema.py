@@ -37,6 +37,9 @@ def study_schema() -> Schema:
     rules = {rule: _one_or_more(level) for rule, level in shared["Overlay"]["properties"].items()}
     _accept(backtest["overlays"], {"anyOf": [_names(OVERLAY_GRIDS), _mapping(rules)]})
     _accept(backtest["allocators"], _names(ALLOCATOR_WORDS))
+    _accept(
+        backtest["portfolios"], {"anyOf": [{"type": "string"}, backtest["portfolios"]["anyOf"][0]["items"]]}
+    )
     _accept(backtest["quantiles"], backtest["quantiles"]["items"])
     _accept(backtest["top_k"], backtest["top_k"]["anyOf"][0]["items"])
     return schema

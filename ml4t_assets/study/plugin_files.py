@@ -31,16 +31,16 @@ class UserCode:
     """A decorated function, and the version of everything that it can reach.
 
     Attributes:
-        files: the user's other files in that version: helpers and data.
-        variables: the names of the environment variables in it.
+        files: the user's other files in that version, helpers and data, each with a digest of its contents.
+        environment: the environment variables in it, each with a digest of its value.
         given: the same function, versioned for a call with a study's arguments, which may name files too.
     """
 
     name: str
     plugin: Plugin
     version: str
-    files: frozenset[Path]
-    variables: frozenset[str]
+    files: Mapping[Path, str]
+    environment: Mapping[str, str]
     given: Callable[[Mapping[str, Any]], "UserCode"] = field(repr=False)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -81,8 +81,7 @@ def load_plugins(path: Path) -> Iterator[UserCode]:
         raise MissingDataError(f"The plugin {path} does not exist. Correct `plugins` in the study.")
     source = path.read_bytes()
     try:
-        with recording(path) as opened:
-            module = _run(source, path)
+        module, opened = _run(source, path)
     except (Exception, SystemExit) as error:
         frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(path)]
         line = f", line {frames[-1].lineno}," if frames else ""
@@ -98,7 +97,8 @@ def load_plugins(path: Path) -> Iterator[UserCode]:
         yield _versioned(name, plugin, tree, module, frozenset(opened), {})
 
 
-def _run(source: bytes, path: Path) -> types.ModuleType:
+def _run(source: bytes, path: Path) -> tuple[types.ModuleType, set[Path]]:
+    """The module, and the files that it read as it ran."""
     helpers = helpers_of(ast.parse(source, str(path)), path.parent)
     forget({*helpers, *loaded_helpers()})
     invalidate_caches()
@@ -108,13 +108,13 @@ def _run(source: bytes, path: Path) -> types.ModuleType:
     folder = str(path.parent)
     sys.path.insert(0, folder)
     try:
-        with redirect_stdout(sys.stderr):
+        with recording(path) as opened, redirect_stdout(sys.stderr):
             exec(compile(source, str(path), "exec", dont_inherit=True), module.__dict__)
     finally:
         sys.path.remove(folder)
         if helpers and folder not in sys.path:
             sys.path.append(folder)  # A function may import one only when it is called.
-    return module
+    return module, opened
 
 
 def _versioned(
@@ -140,17 +140,21 @@ def _versioned(
     variables = variables_named(trees, arguments.values())
     read |= files_named(trees, constants, [*arguments.values(), *variables.values()], folders)
     data = read - helpers.keys() - {path.resolve()}
+    files = {each: file_digest(each) for each in data} | {
+        each: syntax_digest(helpers[each]) for each in helpers
+    }
     packages = {package for each in trees for package in packages_of(each)}
     version = [
         name,
         sorted(map(syntax_digest, trees)),
         {found: release(found) for package in packages for found in _distributions().get(package, ())},
-        sorted([each.name, file_digest(each)] for each in data),
+        sorted([each.name, files[each]] for each in data),
         fingerprint([constants, sorted(variables.items()), result], path.parent),
     ]
-    allow(files := frozenset({*data, *helpers}))
+    allow(files)
+    environment = {variable: digest(value) for variable, value in variables.items()}
     given = partial(_versioned, name, plugin, tree, module, opened_on_load)
-    return UserCode(name, plugin, digest(version), files, frozenset(variables), given)
+    return UserCode(name, plugin, digest(version), files, environment, given)
 
 
 @cache

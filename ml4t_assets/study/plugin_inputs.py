@@ -5,7 +5,7 @@ import hashlib
 import os
 import re
 import types
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from datetime import date
 from fnmatch import fnmatchcase
@@ -17,7 +17,7 @@ import polars as pl
 
 _ENVIRONMENT = {"environ", "environb", "getenv", "expandvars"}
 _READS = re.compile(r"open|fromfile|genfromtxt|connect|Booster|(read|load|scan)\w*|\w+_load")
-_WRITES = re.compile(r"touch|unlink|mkdir|(write|to_|save|sink)\w*")
+_WRITES = re.compile(r"to_(csv|json|parquet|pickle)|(write|save|sink)\w*")
 _DEEPEST = 8
 
 
@@ -36,20 +36,30 @@ def variables_named(trees: Iterable[ast.AST], values: Iterable[Any]) -> dict[str
 
 
 def files_named(
-    trees: Iterable[ast.AST], namespace: Mapping[str, Any], values: Iterable[Any], folders: Iterable[Path]
+    trees: Iterable[ast.AST], namespace: Mapping[str, Any], values: Iterable[Any], folders: Collection[Path]
 ) -> set[Path]:
     """The files that functions which read files could mean, by their texts, constants and these values.
 
     This finds what a model reads only as it is fitted, and what libraries open without Python's knowledge.
     """
-    nodes = [node for tree in trees for function in _functions(tree) for node in _but_writing(function)]
-    if not any(isinstance(node, ast.Call) and _READS.fullmatch(_name_of(node.func)) for node in nodes):
+    nodes = [node for tree in trees for function in _functions(tree) for node in ast.walk(function)]
+    writing = {part for node in nodes if _writes(node) for part in ast.walk(node)}
+    reading = [node for node in nodes if node not in writing]
+    if not any(isinstance(node, ast.Call) and _READS.fullmatch(_name_of(node.func)) for node in reading):
         return set()
-    constants = [namespace.get(node.id) for node in nodes if isinstance(node, ast.Name)]
-    texts = {*filter(None, map(_pattern_of, nodes))}
-    texts |= {str(value) for value in (*constants, *values) if isinstance(value, str | Path)}
+
+    def texts_in(nodes: Collection[ast.AST], others: Iterable[Any] = ()) -> set[str]:
+        constants = [namespace.get(node.id) for node in nodes if isinstance(node, ast.Name)]
+        given = {str(value) for value in (*constants, *others) if isinstance(value, str | Path)}
+        return given | {*filter(None, map(_pattern_of, nodes))}
+
+    texts = texts_in(reading, values)
     bases = {*folders, *(base / text for base in folders for text in texts if os.path.isdir(base / text))}  # noqa: PTH112
-    return {path.resolve() for base in bases for text in texts for path in _matches(base, text)}
+    named, written = (
+        {path.resolve() for base in bases for text in each for path in _matches(base, text)}
+        for each in (texts, texts_in(writing))
+    )
+    return named - written  # A plugin's own log must not make it stale.
 
 
 def fingerprint(value: Any, folder: Path, depth: int = 0) -> Any:
@@ -102,22 +112,18 @@ def _functions(tree: ast.AST) -> Iterator[ast.AST]:
     return (node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef | ast.Lambda))
 
 
-def _but_writing(node: ast.AST) -> Iterator[ast.AST]:
-    """Its nodes, less the calls that write: a plugin's own log must not make it stale."""
-    if isinstance(node, ast.Call):
-        name, words = _name_of(node.func), [*node.args, *(each.value for each in node.keywords)]
-        to_write = any(re.fullmatch(r"[wax][bt+]*", _pattern_of(word) or "") for word in words)
-        if (name == "open" and to_write) or (_WRITES.fullmatch(name) and words) or name == "touch":
-            return
-    yield node
-    for child in ast.iter_child_nodes(node):
-        yield from _but_writing(child)
+def _writes(node: ast.AST) -> bool:
+    if not isinstance(node, ast.Call):
+        return False
+    name, words = _name_of(node.func), [*node.args, *(each.value for each in node.keywords)]
+    if name == "open":
+        return any(re.fullmatch(r"[wax][bt+]*", _pattern_of(word) or "") for word in words)
+    return bool(_WRITES.fullmatch(name) and words)
 
 
 def _matches(base: Path, text: str) -> list[Path]:
     with suppress(OSError, ValueError, NotImplementedError, RuntimeError):  # Most texts are not paths.
         path = base / Path(text).expanduser()
-        # A pattern counts only with an extension, since "*" would mean every file.
-        is_pattern = "*" in path.name and path.suffix[1:].isalnum()
+        is_pattern = "*" in path.name and re.search(r"\w{3}", path.name)  # A bare "*" would mean every file.
         return [each for each in (path.parent.glob(path.name) if is_pattern else [path]) if each.is_file()]
     return []

@@ -23,7 +23,9 @@ def preview_of(study: Definition) -> Definition:
             update={"max_symbols": min(spec.universe.max_symbols or SYMBOLS, SYMBOLS)}
         ),
         "folds": spec.folds.model_copy(update={"take": FOLDS, "train": min(train, TRAIN_BARS)}),
-        "backtest": spec.backtest.model_copy(update={"top_k": None})
+        "backtest": spec.backtest.model_copy(
+            update={"top_k": None, "portfolios": spec.backtest.portfolios or []}
+        )
         if spec.backtest.top_k
         else spec.backtest,
         "causal": spec.causal and spec.causal.model_copy(update={"placebos": min(spec.causal.placebos, 19)}),

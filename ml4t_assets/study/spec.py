@@ -8,7 +8,6 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
-    PositiveInt,
     field_validator,
     model_validator,
 )
@@ -21,6 +20,7 @@ from ml4t_assets.market.calendar import Sample
 from ml4t_assets.market.universe import UniverseRules
 from ml4t_assets.settings import Settings
 from ml4t_assets.study.files import BenchmarkEntry, FileEntry, OptionEntry, PriceEntry
+from ml4t_assets.study.live_settings import Live
 
 MAX_LABELS = 12
 MAX_NAME = 80
@@ -78,14 +78,6 @@ class Universe(UniverseRules):
         return UniverseRules(**self.model_dump(include=set(UniverseRules.model_fields)))
 
 
-class Live(Settings):
-    refit_every: PositiveInt | Literal["never"] = Field(
-        63, description="Bars between refits of the selected model, counted from the holdout's start."
-    )
-    schedule: str = Field("0 23 * * *", description="When the daemon brings the weights up to date, as cron.")
-    timezone: str = Field("UTC", description="The schedule's IANA time zone.")
-
-
 class StudySpec(Settings):
     """A study. Only `name` and `prices` are required. Paths are relative to the file, and lengths count bars."""
 
@@ -124,6 +116,9 @@ class StudySpec(Settings):
     causal: CausalSettings | None = None
     live: Live = Field(default_factory=Live)
     plugins: Names = Field([], description="Python files with your own features, models and portfolio rules.")
+    trusted: Names = Field(
+        [], description="Features or scores to accept although they forecast implausibly well."
+    )
     caveats: Names = Field([], description="What the report should say of the data.")
     data_class: Literal["REAL", "CONSTRUCTED"] = "REAL"
     device: Literal["auto", "cpu", "cuda"] = "auto"

@@ -99,9 +99,9 @@ def test_an_imported_file_counts_even_if_its_size_and_time_stay(tmp_path, monkey
         ("deep = estimator(lambda depth: 0)", {"models": ["deep"]}, "missing a required argument: 'depth'"),
         ("deep = estimator(lambda target=1: 0)", {"models": ["deep"]}, "argument 'target'"),
         (
-            "bad = feature(lambda: pl.col('vwap'))",
+            "bad = feature(lambda: pl.col('midpoint'))",
             {"features": ["bad"]},
-            "'bad' failed.*vwap.*close, raw_close",
+            "'bad' failed.*midpoint.*close, raw_close",
         ),
         ("bad = feature(lambda: None)", {"features": ["bad"]}, "it returned NoneType"),
         ("peek = feature(lambda: ratio(-1))", {}, "'peek' looks ahead"),

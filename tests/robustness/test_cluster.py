@@ -11,9 +11,9 @@ import pytest
 from distributed import Client, LocalCluster
 
 from benchmarks.forked import outcome
-from ml4t_assets.defs.assets import assets_of
+from ml4t_assets.defs.assets import asset_definitions
 from ml4t_assets.defs.resources import default_resources
-from ml4t_assets.run.assets import assets_of as nodes_of
+from ml4t_assets.run.assets import assets_of
 from ml4t_assets.stages.forecast import remote
 from ml4t_assets.stages.forecast.worker import fit_and_forecast
 from ml4t_resources import cluster as clusters
@@ -56,9 +56,9 @@ def test_the_local_results_also_when_a_worker_is_killed_midway(cluster, fresh, e
 def test_the_dagster_resource_sends_fits_there_too(cluster, fresh, monkeypatch):
     study = load(fresh)
     monkeypatch.setenv("ML4T_WORKSPACE", str(study.workspace))
-    [wanted] = [node for node in nodes_of(study.definition) if node.key.endswith("/troubled")]
+    [wanted] = [node for node in assets_of(study.definition) if node.key.endswith("/troubled")]
     dg.materialize(
-        assets_of(study.definition, nodes_of(study.definition)),
+        asset_definitions(study.definition, assets_of(study.definition)),
         selection=[dg.AssetKey(["small", *wanted.key.split("/")])],
         partition_key="fwd_ret_5d",
         resources=default_resources(),

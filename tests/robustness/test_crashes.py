@@ -97,4 +97,4 @@ def test_a_strangers_history_starts_nothing_here(finished):
     assert unfinished_runs(root) == 1
     with open_instance(root) as instance:
         assert [run.status for run in instance.get_runs()] == [dg.DagsterRunStatus.FAILURE]
-        assert type(instance.run_launcher).__name__ == "DefaultRunLauncher"
+        assert type(instance.run_launcher).__name__ == "ForkingRunLauncher"

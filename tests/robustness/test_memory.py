@@ -7,10 +7,10 @@ import pytest
 from typer.testing import CliRunner
 
 from ml4t_assets.cli import app
-from ml4t_assets.defs.assets import assets_of
+from ml4t_assets.defs.assets import asset_definitions
 from ml4t_assets.defs.resources import default_resources
 from ml4t_assets.models.preprocessing import streaming
-from ml4t_assets.run.assets import assets_of as nodes_of
+from ml4t_assets.run.assets import assets_of
 from ml4t_assets.run.memory import TooLargeError, fit_bytes, peak
 from ml4t_assets.stages.forecast.worker import fit_and_forecast
 from tests.markets import random_prices
@@ -47,7 +47,7 @@ def test_a_run_that_cannot_fit_is_refused_before_it_writes(fresh, monkeypatch):
     with pytest.raises(TooLargeError, match=r"needs about \d+ MB of memory for .*, and 100 MB is available"):
         study.run()
     monkeypatch.setenv("ML4T_WORKSPACE", str(study.workspace))
-    assets = assets_of(study.definition, nodes_of(study.definition))
+    assets = asset_definitions(study.definition, assets_of(study.definition))
     with pytest.raises(dg.Failure, match="100 MB is available"):
         dg.materialize(assets, selection="small/features", resources=default_resources())
     assert not study.workspace.exists()

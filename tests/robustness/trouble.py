@@ -22,7 +22,8 @@ class Troubled:
         with (FOLDER / "fits.log").open("a") as log:
             print(os.getpid(), file=log)
         order = FOLDER / f"at_fit_{len((FOLDER / 'fits.log').read_text().split())}"
-        trouble = order.read_text() if order.exists() else ""
+        # A link, since a file that it read would be in its version.
+        trouble = str(order.readlink()) if order.is_symlink() else ""
         if trouble == "kill":
             os.kill(os.getpid(), signal.SIGKILL)
         if trouble == "fail":
@@ -62,7 +63,7 @@ def load(folder):
 
 
 def order(folder, fit, trouble):
-    (folder / f"at_fit_{fit}").write_text(trouble)
+    (folder / f"at_fit_{fit}").symlink_to(trouble)
 
 
 def fitters(folder):

@@ -27,11 +27,17 @@ if TYPE_CHECKING:
     from ml4t_assets.panel.dataset import Dataset
 
 # The costs of shares are those of the hedge.
-_BACKTEST = {"rebalance": "week_end", "cost_bps": 0.5, "commission_per_share": 0.005, "capital": 1e5}
+_BACKTEST = {
+    "rebalance": "week_end",
+    "cost_bps": 0.5,
+    "commission_per_share": 0.005,
+    "capital": 1e5,
+    "portfolios": [],
+}
 _BACKTEST_KEYS = {
-    *("rebalance", "top_k", "quantiles", "select_by", "capital"),
+    *("rebalance", "top_k", "quantiles", "select_by", "capital", "max_weight"),
     *("allocators", "allocator_window", "allocation_presets", "overlay_presets"),
-    *("cost_bps", "cost_bps_by_era", "cost_bps_by_symbol"),
+    *("cost_bps", "cost_bps_by_era", "cost_bps_by_symbol", "buy_bps", "sell_bps"),
     *("commission_per_share", "half_spread", "half_spread_by_symbol"),
     *("cost_sweep_bps", "half_spread_sweep", "capacity"),
 }
@@ -124,8 +130,7 @@ class ShortStraddles:
         return self._on_terms(spread_paid=0.0, commission=0.0)
 
     def describe(self, strategy: Strategy) -> str:
-        words = strategy.model_copy(update={"instrument": "shares"}).describe()
-        return f"sell straddles on {words.removeprefix('long ')}"
+        return f"sell straddles on {strategy.describe().removeprefix('long ')}"
 
     def contracts(self, dataset: "Dataset", bar: int, symbols: Sequence[str]) -> dict[str, str]:
         own = cast("StraddleDataset", dataset)

@@ -11,6 +11,7 @@ from ml4t_assets.stages.data.snapshot import Snapshot
 from ml4t_assets.stages.data.sources import Source
 from ml4t_assets.study.configs import Trained
 from ml4t_assets.study.definition import Definition
+from ml4t_assets.study.record import claim_record
 from ml4t_resources.store import Ref
 
 
@@ -62,5 +63,6 @@ class StudyData:
     def store(self) -> None:
         """The first write to a workspace, once the data is known to be valid."""
         self.context.workspace.create()
+        claim_record(self.study, self.context.workspace)
         for artifact in (*self.sources.values(), self.planner):
             artifact.make()

@@ -24,7 +24,7 @@ from ml4t_assets.stages.forecast.worker import Fitted, FoldData
 from ml4t_assets.study.configs import Trained
 from ml4t_resources.digests import digest
 from ml4t_resources.gpu import Gpu
-from ml4t_resources.store import Contents
+from ml4t_resources.store import Contents, Ref
 
 STATE = "state.safetensors"
 # A stored model's forecasts may differ from the trained one's by this share of their size: float32 rounding.
@@ -59,6 +59,9 @@ class Fit(Forecasts):
             "seed": self.seed if kind.seeded else None,
             "device": self.device,
         }
+
+    def uses(self) -> Sequence[Ref]:
+        return [self.panel.ref, self.panel.features.ref]
 
     @property
     def data_key(self) -> Hashable:
@@ -150,7 +153,7 @@ class Replay(Forecasts):
         return self.store(folder, values, {**self.fit.read().facts, "auc": None, "log_loss": None, **facts})
 
     @cached_property
-    def _model(self) -> Model:
+    def model(self) -> Model:
         model = self.fit.model()
         if self.fit.config.model == "estimator":
             data = self.fit.data()
@@ -164,7 +167,7 @@ class Replay(Forecasts):
         if self.context.cluster and self.fit.device != "cpu":  # This machine need not have a card.
             state = load_file(self.fit.read().folder / STATE)
             return remote.forecast(self.context.cluster, self.fit.config, state, given, actual, runtime)
-        return worker.forecast(self._model, given, actual, runtime)
+        return worker.forecast(self.model, given, actual, runtime)
 
     def _check_reproduces(self) -> None:
         then = self.fit.values()

@@ -1,0 +1,15 @@
+"""The `live:` block of a study."""
+
+from typing import Literal
+
+from pydantic import Field, PositiveInt
+
+from ml4t_assets.settings import Settings
+
+
+class Live(Settings):
+    refit_every: PositiveInt | Literal["never"] = Field(
+        63, description="Bars between refits of the selected model, counted from the holdout's start."
+    )
+    schedule: str = Field("0 23 * * *", description="When the daemon brings the weights up to date, as cron.")
+    timezone: str = Field("UTC", description="The schedule's IANA time zone.")
