@@ -46,6 +46,9 @@ class Causal(Artifact):
     embargo: int
     seed: int
 
+    def identity(self) -> Any:
+        return [super().identity(), self.panel.features]
+
     def columns(self) -> Mapping[str, Any]:
         return {"outcome": self.panel.label_name}
 

@@ -40,6 +40,9 @@ class Screen(Artifact):
 
     keys: Keys
 
+    def identity(self) -> Any:
+        return [self.keys, self.keys.panel.features]
+
     def build(self, folder: Path) -> Contents:
         panel, rows, grid = self.keys.panel, self.keys.rows, self.keys.panel.grid
         later = {
