@@ -28,19 +28,21 @@ _JUMPS: dict[Kind, tuple[str, str, str]] = {
 }
 
 
-def inspect_prices(table: pl.DataFrame, corrections: pl.DataFrame | None = None) -> list[Finding]:
+def inspect_prices(
+    table: pl.DataFrame, corrections: pl.DataFrame | None = None, *, screen: bool = True
+) -> list[Finding]:
     """Every finding on a table of prices: what `Market.from_prices` does to it, and the doubts that remain.
 
     Args:
         table: as `read_prices` gives it.
-        corrections: as for `Market.from_prices`.
+        corrections, screen: as for `Market.from_prices`.
 
     >>> days = np.busday_offset("2024-03-04", np.arange(4))
     >>> prices = pl.DataFrame({"timestamp": days, "symbol": "A", "close": [10.0, 10.1, 9900, 10]})
     >>> inspect_prices(prices)[0].message
     'Bad prints, set aside (1): A on 2024-03-06 (980 times).'
     """
-    clean = CleanPrices.of(table, corrections)
+    clean = CleanPrices.of(table, corrections, screen)
     return [
         *treatment_findings(clean),
         *_gaps(clean),

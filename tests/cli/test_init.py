@@ -45,13 +45,43 @@ def test_the_study_fits_the_file(tmp_path, prices, labels):
     plan, spec = study.plan(), study.definition.spec
     assert spec.labels == labels and plan["eligible_rows"].min() > 0
     assert plan["validation_end"].max() < spec.holdout.start.isoformat()
-    assert 1 <= max(spec.backtest.top_k) <= prices["symbol"].n_unique() // 2
+    assert 1 <= spec.backtest.portfolios[0].k <= prices["symbol"].n_unique() // 2
 
 
 def test_a_study_of_few_closes_runs_to_a_selection(tmp_path):
     study = initialised(tmp_path, every("1mo", 100, 4).select("timestamp", "symbol", "close"))
     assert not {"liquidity", "bar_shape", "price_volume"} & set(study.definition.spec.features)
     assert study.run().selected
+
+
+@pytest.mark.parametrize(
+    ("interval", "bars", "feature", "refit"), [("1w", 400, "skip_52", 13), ("1mo", 120, "skip_12", 3)]
+)
+def test_windows_lag_and_refits_are_in_the_files_own_time(tmp_path, interval, bars, feature, refit):
+    study = initialised(tmp_path, every(interval, bars))
+    assert (study.definition.spec.execution.lag, study.definition.spec.live.refit_every) == (0, refit)
+    assert feature in invoke("plan", tmp_path / "study.yaml", "--json").json()["features"]
+
+
+def test_groups_a_benchmark_and_members_without_prices(tmp_path):
+    random_prices(1, 300, seed=1).write_csv(tmp_path / "index.csv")
+    (tmp_path / "sectors.csv").write_text("symbol,sector\nS000,a\nS001,b\n")
+    (tmp_path / "members.csv").write_text(
+        "symbol,start,end\n" + "".join(f"{name},2010-01-01,\n" for name in ("s000", "S001", "S002", "GONE"))
+    )
+    options = ["--groups", tmp_path / "sectors.csv", "--benchmark", tmp_path / "index.csv"]
+    study = initialised(tmp_path, random_prices(6, 300), *options, "--members", tmp_path / "members.csv")
+    assert (study.definition.spec.groups.file, study.definition.spec.benchmark.file) == (
+        "sectors.csv",
+        "index.csv",
+    )
+    assert set(study.plan()["eligible_entities"]) == {3}
+    assert (
+        "Members that match no price (1): GONE."
+        in invoke("plan", tmp_path / "study.yaml", "--json").json()["findings"]
+    )
+    (tmp_path / "members.csv").write_text("symbol,start,end\nGONE,2010-01-01,\n")
+    assert "members.csv names none of the prices' symbols" in invoke("plan", tmp_path / "study.yaml").err
 
 
 def test_new_days_move_no_fold(tmp_path):

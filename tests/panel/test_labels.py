@@ -7,7 +7,8 @@ from ml4t_assets.backtest.engine import Backtester
 from ml4t_assets.backtest.settings import Costs, Execution, Strategy
 from ml4t_assets.labels.forward_return import forward_return, known_return
 from ml4t_assets.market.bars import Market
-from tests.markets import random_market
+from tests.market.faults import DAY, is_name, scaled
+from tests.markets import random_prices
 
 
 def one_name(**columns):
@@ -55,11 +56,24 @@ def test_an_unsettled_label_is_known_only_so_far():
 
 @pytest.mark.parametrize("seed", range(3))
 def test_a_label_is_what_the_ledger_earns_on_that_name(seed):
-    market, rng = random_market(n_dates=60, ragged=True, seed=seed), np.random.default_rng(seed)
-    for bar, symbol in zip(rng.integers(16, 44, 20), rng.integers(3, 12, 20), strict=True):
-        if not market.tradable[[bar + 1, bar + 15], symbol].all():
-            continue
-        decisions = Decisions.schedule(market.dates, np.array([bar, bar]), np.array([0, symbol]), 14)
-        backtester = Backtester(market, Execution(), decisions)
-        earned = backtester.run(np.array([0.0, 1.0]), Strategy(top_k=1), Costs(cost_bps=0)).nav[-1] - 1
-        assert np.nan_to_num(label_at(market, bar, 14, symbol=symbol)) == pytest.approx(earned, abs=1e-12)
+    """Bought on one decision and sold on the next, through a halt, a suspension, a delisting or a crash."""
+    prices, rng = random_prices(5, 80, seed), np.random.default_rng(seed)
+    bar = DAY.rank("dense") - 1
+    prices = scaled(prices, ~is_name("S000") & (bar >= 30), 0.3).with_columns(
+        delisting_return=pl.when(is_name("S003") & (bar == 29)).then(-0.4)
+    )
+    carried = is_name("S002") & bar.is_between(30, 45)
+    prices = scaled(
+        scaled(prices, carried, 0, ["volume"]), carried, pl.col("close")[2 * 80 + 29] / pl.col("close")
+    )
+    market = Market.from_prices(
+        prices.filter(~(is_name("S001") & bar.is_between(30, 55)), ~(is_name("S003") & (bar >= 30)))
+    )
+    for first, symbol in zip([*rng.integers(10, 29, 16), 22], [*rng.integers(1, 5, 16), 4], strict=True):
+        keys = np.repeat([first, first + 7], 2), np.array([0, symbol] * 2)
+        decisions = Decisions.schedule(market.dates, *keys, 1, step_bars=40)
+        scores = np.array([0.0, 1.0, np.nan, np.nan])
+        backtest = Backtester(market, Execution(), decisions).run(
+            scores, Strategy(top_k=1), Costs(cost_bps=0)
+        )
+        assert label_at(market, first, 7, symbol=symbol) == pytest.approx(backtest.nav[-1] - 1, abs=1e-12)

@@ -27,6 +27,12 @@ def init(
     members: Annotated[
         str | None, typer.Option(metavar="FILE", help="Point-in-time membership: symbol, start, end.")
     ] = None,
+    groups: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Sectors: symbol, perhaps a date, and text columns.")
+    ] = None,
+    benchmark: Annotated[
+        str | None, typer.Option(metavar="FILE", help="An index's prices. By default, equal weights.")
+    ] = None,
     force: Annotated[bool, typer.Option("--force", help="Replace the study if it exists.")] = False,
     columns: Columns = None,
     date_format: DateFormat = None,
@@ -41,7 +47,16 @@ def init(
     from ml4t_assets.cli.terminal import terminal_progress
 
     layout = layout_from(columns, date_format, decimal, symbol, sheet, adjusted)
-    plan = init_study(prices, out, members=members, layout=layout, force=force, progress=terminal_progress())
+    plan = init_study(
+        prices,
+        out,
+        members=members,
+        groups=groups,
+        benchmark=benchmark,
+        layout=layout,
+        force=force,
+        progress=terminal_progress(),
+    )
     if as_json:
         print_json({"study": out, "holdout_start": plan.holdout_start, "findings": plan.findings})
         return

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
-import polars as pl
 from pydantic import BaseModel, ConfigDict
 
 from ml4t_assets.arrays import Dates
@@ -18,12 +17,15 @@ from ml4t_assets.errors import InputError
 from ml4t_assets.features.catalog import default_families
 from ml4t_assets.findings import Finding
 from ml4t_assets.folds import Fold, FoldSettings, fitted, holdout_bars, refit_fold, walk_forward
+from ml4t_assets.market.bar_dates import bar_dates
 from ml4t_assets.market.calendar import bars_per_year
 from ml4t_assets.market.scores import off_calendar
+from ml4t_assets.market.symbols import symbol_positions
 from ml4t_assets.market.universe import longest_histories
 from ml4t_assets.panel.dataset import Dataset
 from ml4t_assets.panel.grid import Grid
 from ml4t_assets.panel.rows import Eligibility, Span, eligibility_of, owed_rows, span_of, training_rows
+from ml4t_assets.stages.data.findings import file_findings, setting_findings
 from ml4t_assets.stages.data.snapshot import FittedChoices, Snapshot, cut
 from ml4t_assets.stages.data.sources import Source
 from ml4t_assets.study.configs import Coverage
@@ -93,7 +95,9 @@ class Planner(Artifact):
             ),
             "coverages": sorted(map(str, self._coverages)),
             "expressions": [code.version for code in self.study.expressions],
-            "code": code_version(Snapshot.__module__, *self.study.feature_modules()),
+            "code": code_version(
+                Snapshot.__module__, file_findings.__module__, *self.study.feature_modules()
+            ),
         }
 
     @cached_property
@@ -117,6 +121,7 @@ class Planner(Artifact):
             families = tuple(default_families(stop, bars_per_year(dates[:stop])))
         choices = FittedChoices(symbols, families, spec.execution.fill, stop)
         snapshot = Snapshot(self.study, self.sources, choices, dates[stop - 1].item())
+        on_files = file_findings(replace(snapshot, until=date.max))
         dataset = snapshot.dataset
         dataset.check()
         _check_dataset(dataset)
@@ -154,7 +159,9 @@ class Planner(Artifact):
             eligibilities={str(coverage): each for coverage, each in owed.items()},
             top_k=self._top_k(grids[spec.sample], folds, owed),
             findings=[
-                *self._findings(later.dataset if instrument.findings_cover_holdout and holdout else dataset),
+                *instrument.findings(on_files),
+                *(later.dataset if instrument.findings_cover_holdout and holdout else dataset).findings(),
+                *setting_findings(spec, dataset.market),
                 *self._score_findings(dates, owed),
             ],
         )
@@ -169,11 +176,11 @@ class Planner(Artifact):
             )
         symbols = universe.symbols or None
         prices = cut(prices, date.max, symbols)
-        dates = prices["timestamp"].unique().sort().to_numpy()
+        dates = bar_dates(prices)
         if universe.max_symbols:
             before = cut(prices, dates[holdout_bars(dates, settings).start - 1].item())
             symbols = longest_histories(before, universe.max_symbols)
-            dates = prices.filter(pl.col("symbol").is_in(symbols))["timestamp"].unique().sort().to_numpy()
+            dates = bar_dates(cut(prices, date.max, symbols))
         return tuple(sorted(symbols)) if symbols else None, dates, holdout_bars(dates, settings)
 
     def _spans(self, dataset: Dataset, grids: Mapping[Any, Grid], folds: list[Fold]) -> dict[str, Any]:
@@ -227,27 +234,6 @@ class Planner(Artifact):
                 )
                 yield Finding("short_scores", 1, message)
 
-    def _findings(self, dataset: Dataset) -> list[Finding]:
-        spec, market = self.study.spec, dataset.market
-        if spec.backtest.impact and market.volume is None:
-            raise InputError("backtest.impact needs a volume column, and the prices have none. Set it to 0.")
-        found = [finding for source in self.sources.values() for finding in source.findings]
-        findings = self.study.instrument.findings(found)
-        findings += dataset.findings()
-        if spec.execution.fill == "open" and market.open is None:
-            findings.append(Finding("no_opens", 1, "The prices have no opens, so orders fill at the close."))
-        if spec.execution.lag == 0:
-            message = (
-                "With `lag: 0`, orders fill at the very close that they are decided on, which no one can do."
-            )
-            findings.append(Finding("no_lag", 1, message))
-        if spec.universe.max_symbols:
-            message = (
-                f"`max_symbols` keeps the {len(market.symbols)} longest histories, which favours survivors."
-            )
-            findings.append(Finding("max_symbols", len(market.symbols), message))
-        return findings
-
 
 def _check_dataset(dataset: Dataset) -> None:
     market, most = dataset.market, int(dataset.eligible.sum(axis=1).max())
@@ -257,7 +243,7 @@ def _check_dataset(dataset: Dataset) -> None:
             f"have {len(market.symbols)}, of which at most {most} are eligible. Add names, or relax `universe`."
         )
     for file in dataset.files:
-        if not file.market_wide and not file.table["symbol"].is_in(market.symbols).any():
+        if not file.market_wide and not (symbol_positions(file.table["symbol"], market.symbols) >= 0).any():
             raise InputError(
                 f"The file of the feature '{file.names[0]}' has no row before the holdout for any symbol of the "
                 f"prices, such as {market.symbols[0]}. Check its dates and how it spells symbols."

@@ -14,6 +14,7 @@ from ml4t_assets.features.files import FeatureTable
 from ml4t_assets.market.bars import Market
 from ml4t_assets.market.benchmark import Benchmark
 from ml4t_assets.market.groups import Groups
+from ml4t_assets.market.symbols import symbol_positions
 from ml4t_assets.panel.dataset import Dataset
 from ml4t_assets.stages.data.sources import Source, content_hash
 from ml4t_assets.study.definition import Definition
@@ -127,7 +128,7 @@ def cut(
 ) -> pl.DataFrame:
     """The table as it would have been on that day. With `prune`, columns that were still empty go too."""
     if symbols is not None and "symbol" in table.columns:
-        table = table.filter(pl.col("symbol").is_in(symbols))
+        table = table.filter(symbol_positions(table["symbol"], symbols) >= 0)
     if "timestamp" not in table.columns:
         begun = table.filter(pl.col("start").is_null() | (pl.col("start") <= until))
         return begun.with_columns(pl.when(pl.col("end") < until).then("end"))
