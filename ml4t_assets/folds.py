@@ -1,6 +1,6 @@
 """Walk-forward folds and the holdout cut. Every length counts bars of the market calendar."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
 from typing import Literal, Self
 
@@ -123,3 +123,51 @@ def refit_fold(stop: int, buffer: int, embargo: int) -> Fold:
     """All history before bar `stop`, less the study's widest `buffer` (lag plus horizon)."""
     settled_by = stop - max(embargo, 1)
     return Fold(0, 0, settled_by - buffer, settled_by, max(stop - PROBE_BARS, 0), stop - 1)
+
+
+@dataclass(frozen=True)
+class RefitPolicy:
+    """When a selected model is fitted again from bar `start` on, and on which bars.
+
+    Attributes:
+        every: bars between refits. None is a single one, on all history less the study's widest `buffer`.
+        train: the bars of each training window, as in validation. None is all history.
+    """
+
+    start: int
+    every: int | None
+    train: int | None
+    embargo: int
+    buffer: int
+
+    @classmethod
+    def of(cls, every: int | str, folds: FoldSettings, start: int, buffer: int) -> "RefitPolicy":
+        """`every` is a study's `live.refit_every`, and `folds` are its fitted settings."""
+        spacing = every if isinstance(every, int) else None if every == "never" else folds.validation
+        return cls(
+            start, spacing, folds.train if isinstance(folds.train, int) else None, folds.embargo, buffer
+        )
+
+    def in_force(self, bar: int) -> int:
+        """The first bar of the model that scores this bar."""
+        return bar - (bar - self.start) % self.every if self.every and bar > self.start else self.start
+
+    def training(self, first: int) -> Fold:
+        """The fold that fits the model which is in force from bar `first`."""
+        if self.every is None:
+            return refit_fold(first, self.buffer, self.embargo)
+        train_from = max(first - self.train, 0) if self.train else 0
+        return replace(refit_fold(first, 0, self.embargo), train_from=train_from)
+
+    def folds(self, first: int, last: int) -> list[Fold]:
+        """The bars from `first` to `last`, split by the model that scores them."""
+        every = self.every or last + 1
+        return [
+            replace(
+                self.training(refit),
+                number=(refit - self.start) // every,
+                first=max(refit, first) if refit > self.start else first,
+                last=min(refit + every - 1, last),
+            )
+            for refit in range(self.in_force(first), self.in_force(last) + 1, every)
+        ]

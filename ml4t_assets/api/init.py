@@ -30,7 +30,6 @@ SCHEMA_FILE = "ml4t.schema.json"
 # By bars a year: about a week and a month. Slower bars get one bar.
 _HORIZONS = {365: (7, 30), 252: (5, 21), 52: (1, 4)}
 _SECOND_LABEL_YEARS = 4
-_REFITS_A_YEAR = 4
 _OPTIMISER_NAMES = 10
 # Momentum's shorter windows are worth having though the longest never fill.
 _MOMENTUM_BARS = 100
@@ -71,7 +70,6 @@ def init_study(
         "features": _families(len(dates), year, frozenset(table.columns)),
         # A lag of one slow bar would leave each order unfilled for a week or a month.
         "execution": {"lag": int(year >= TRADING_DAYS)},
-        "live": {"refit_every": max(year // _REFITS_A_YEAR, 1)},
         **tried,
     }
     spec, plan = _first_that_fits(document, _shapes(len(dates), year), extent(table), progress)

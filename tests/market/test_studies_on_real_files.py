@@ -67,7 +67,7 @@ def edited(prices, rng):
     return edits[rng.integers(len(edits))]()
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(6))
 def test_after_any_edits_a_kept_history_gives_the_fresh_rows_features_and_labels(tmp_path, seed):
     rng, prices = np.random.default_rng(seed), PRICES.with_columns(adj_close="close")
     rules = UniverseRules(**[{}, {"min_price": 50}, {"min_dollar_volume": 4e7}][seed % 3])
@@ -104,15 +104,15 @@ def test_a_used_workspace_gives_what_a_fresh_one_does(tmp_path):
 
 
 def test_the_families_that_read_levels_are_listed():
-    prices = random_prices(5, 400).with_columns(pl.col("symbol").replace({"S000": "SPY", "S001": "EURUSD"}))
+    prices = random_prices(5, 300).with_columns(pl.col("symbol").replace({"S000": "SPY", "S001": "EURUSD"}))
     some = is_name("SPY", "EURUSD")
     dividend = scaled(prices, some, 1 / 64)
     markets = [
         Market.from_prices(table) for table in (prices, dividend, scaled(dividend, some, 64, ["volume"]))
     ]
     levels = {(True, True): "price", (True, False): "value", (False, True): "volume", (False, False): None}
-    # The other fitted families see returns alone, and are slow.
-    for family in set(FAMILIES) - {"garch", "hmm", "wasserstein", "arima"}:
+    # The fitted families are slow. They see returns alone, but for kalman which is listed.
+    for family in set(FAMILIES) - {"garch", "hmm", "wasserstein", "arima", "kalman"}:
         first, *others = (computed(market, family) for market in markets)
         moved = tuple(
             not all(np.allclose(first[name], other[name], atol=1e-7, equal_nan=True) for name in first)

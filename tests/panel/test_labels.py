@@ -64,7 +64,7 @@ def test_a_label_is_what_the_ledger_earns_on_that_name(seed):
     )
     carried = is_name("S002") & bar.is_between(30, 45)
     prices = scaled(
-        scaled(prices, carried, 0, ["volume"]), carried, pl.col("close")[2 * 80 + 29] / pl.col("close")
+        scaled(prices, carried, 0, ["volume"]), carried, prices["close"][2 * 80 + 29] / pl.col("close")
     )
     market = Market.from_prices(
         prices.filter(~(is_name("S001") & bar.is_between(30, 55)), ~(is_name("S003") & (bar >= 30)))

@@ -15,8 +15,9 @@ from ml4t_assets.engine.artifact import Artifact, plain
 from ml4t_assets.engine.code_version import code_version
 from ml4t_assets.errors import InputError
 from ml4t_assets.features.catalog import default_families
+from ml4t_assets.features.definition import FeatureDefinition
 from ml4t_assets.findings import Finding
-from ml4t_assets.folds import Fold, FoldSettings, fitted, holdout_bars, refit_fold, walk_forward
+from ml4t_assets.folds import Fold, FoldSettings, RefitPolicy, fitted, holdout_bars, walk_forward
 from ml4t_assets.market.bar_dates import bar_dates
 from ml4t_assets.market.calendar import bars_per_year
 from ml4t_assets.market.scores import off_calendar
@@ -66,6 +67,7 @@ class StudyPlan(BaseModel):
     fields: list[str]
     feature_names: list[str]
     feature_modules: list[str]
+    feature_definitions: list[FeatureDefinition]
     horizons: dict[str, int]
     buffer: int
     fold_settings: FoldSettings
@@ -93,6 +95,7 @@ class Planner(Artifact):
             "spec": spec.model_dump(
                 mode="json", exclude={"name", "models", "caveats", "live", "device", "seed"}
             ),
+            "single_refit": spec.live.refit_every == "never",
             "coverages": sorted(map(str, self._coverages)),
             "expressions": [code.version for code in self.study.expressions],
             "code": code_version(
@@ -134,7 +137,8 @@ class Planner(Artifact):
         grids = {sample: dataset.grid(sample) for sample in self.study.samples}
         if "friday" in grids and not len(grids["friday"]):
             raise InputError("`sample: friday` finds no bar on a Friday. Use `sample: week_end` or `daily`.")
-        spans = self._spans(dataset, grids, [*folds, refit_fold(stop, buffer, settings.embargo)])
+        refit = RefitPolicy.of(spec.live.refit_every, settings, stop, buffer).training(stop)
+        spans = self._spans(dataset, grids, [*folds, refit])
         owed = {
             each: _eligibility(snapshot, grids[each.sample], folds, each) for each in sorted(self._coverages)
         }
@@ -151,6 +155,7 @@ class Planner(Artifact):
             fields=sorted(dataset.market.fields),
             feature_names=dataset.feature_names(),
             feature_modules=list(dataset.feature_plan.modules),
+            feature_definitions=dataset.feature_set.definitions(),
             horizons=horizons,
             buffer=buffer,
             fold_settings=settings,

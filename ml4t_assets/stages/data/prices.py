@@ -32,12 +32,13 @@ def declare(study: Definition) -> Iterator[Asset]:
         phase="predictions",
     )
     if holdout and not study.preview:
+        refit = [spec.folds.embargo, None if spec.live.refit_every == "never" else [spec.folds.train]]
         yield Asset(
             "holdout_prices",
             "holdout",
             "The study's tables to the end of the holdout. Nothing before selection depends on them.",
             HoldoutPrices,
-            also=[names, holdout, spec.universe.rules(), spec.labels, spec.execution, spec.sample],
+            also=[names, holdout, spec.universe.rules(), spec.labels, spec.execution, spec.sample, refit],
             phase="predictions",
         )
 

@@ -1,7 +1,7 @@
 """A study's data as it stood at the close of one day. What came later is absent from it."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from datetime import date
 from functools import cached_property
 from typing import Any
@@ -50,6 +50,13 @@ class Snapshot:
     until: date
     since: int = 0
     known_hashes: Mapping[str, str] | None = None
+    _same_day: "Snapshot | None" = field(default=None, init=False)
+
+    def with_rows_from(self, since: int) -> "Snapshot":
+        """The same day with panel rows from another bar on. The two share their hashes and their dataset."""
+        other = replace(self, since=since)
+        other._same_day = self._same_day or self
+        return other
 
     def table(self, role: str) -> pl.DataFrame:
         """One of the study's tables, with every trace of later days removed."""
@@ -59,6 +66,8 @@ class Snapshot:
     @cached_property
     def hashes(self) -> Mapping[str, str]:
         """The content hash of each table."""
+        if self._same_day:
+            return self._same_day.hashes
         return self.known_hashes or {role: content_hash(self.table(role)) for role in self.sources}
 
     def identity(self) -> dict[str, Any]:
@@ -82,6 +91,8 @@ class Snapshot:
 
     @cached_property
     def dataset(self) -> Dataset:
+        if self._same_day:
+            return self._same_day.dataset
         return self.study.instrument.dataset(self._shares(), self.table)
 
     def _shares(self) -> Dataset:
@@ -121,6 +132,8 @@ class Snapshot:
     def release(self) -> None:
         """Let go of the matrices. They are rebuilt if they are needed again."""
         vars(self).pop("dataset", None)
+        if self._same_day:
+            self._same_day.release()
 
 
 def cut(
