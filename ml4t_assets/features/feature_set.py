@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
 from typing import TYPE_CHECKING
 
-from ml4t_assets.arrays import Floats
+from ml4t_assets.arrays import Floats, Ints
 from ml4t_assets.errors import InputError
 from ml4t_assets.features.catalog import FeaturePlan, readable_features
 from ml4t_assets.features.definition import FeatureDefinition, describe_steps
@@ -100,8 +100,9 @@ class FeatureSet:
             raise InputError(f"The formula '{clashing[0]}' has the name of a price column. Rename it.")
         for name in self.names:
             self._formula(name)
-        stand_ins = dict.fromkeys(self._numbers_read(self.expressions), self.base.market.close)
-        list(self._run(self.expressions, stand_ins, _TRIAL_BARS))
+        base, plugins = self.base, self.expressions
+        inputs = dict.fromkeys(self._numbers_read(plugins), base.market.close), self._group_columns(plugins)
+        list(expression_features(plugins, base.market, base.eligible, *inputs, bars=_TRIAL_BARS))
 
     def compute(self, names: Collection[str] | None = None, since: int = 0) -> Iterator[tuple[str, Floats]]:
         """These features, or all, as (dates, symbols) matrices from bar `since` on.
@@ -118,6 +119,12 @@ class FeatureSet:
         """Any formulas, on this study's data."""
         return evaluate(formulas, self._inputs, since)
 
+    def plugin_inputs(
+        self, plugins: Sequence[Expression]
+    ) -> tuple[dict[str, Floats], dict[str, tuple[Ints, Sequence[str]]]]:
+        """The `columns` and `groups` that `expression_features` needs for these plugins."""
+        return dict(self.evaluate(self._numbers_read(plugins))), self._group_columns(plugins)
+
     def _formula(self, name: str) -> Formula:
         if name in self.plan.formulas:
             return self.plan.formulas[name]
@@ -130,15 +137,13 @@ class FeatureSet:
                 others = [name for name in file.names if name not in names]
                 yield from replace(file, table=file.table.drop(others)).as_known(self.base.market)
         if plugins := self._with_earlier(name for name in self._plugins if name in names):
-            columns = dict(self.evaluate(self._numbers_read(plugins)))
-            yield from ((name, matrix) for name, matrix in self._run(plugins, columns) if name in names)
+            base, inputs = self.base, self.plugin_inputs(plugins)
+            computed = expression_features(plugins, base.market, base.eligible, *inputs)
+            yield from ((name, matrix) for name, matrix in computed if name in names)
 
-    def _run(
-        self, plugins: Sequence[Expression], columns: Mapping[str, Floats], bars: int | None = None
-    ) -> Iterator[tuple[str, Floats]]:
-        base, names = self.base, self._groups_read(plugins)
-        groups = {name: (base.groups.codes(name), base.groups.names(name)) for name in names if base.groups}
-        return expression_features(plugins, base.market, base.eligible, columns, groups, bars)
+    def _group_columns(self, plugins: Sequence[Expression]) -> dict[str, tuple[Ints, Sequence[str]]]:
+        groups, names = self.base.groups, self._groups_read(plugins)
+        return {name: (groups.codes(name), groups.names(name)) for name in names if groups}
 
     def _with_earlier(self, names: Iterable[str]) -> list[Expression]:
         """These plugins and the earlier ones that they read, in their order."""
