@@ -1,5 +1,6 @@
-"""Views of a study's data that share its past and have another future."""
+"""Snapshots of a study's data that share its past and have another future."""
 
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, fields, replace
 from datetime import date
@@ -9,6 +10,7 @@ import numpy as np
 import polars as pl
 import polars.selectors as cs
 
+from ml4t_assets.arrays import Ints
 from ml4t_assets.panel.dataset import Dataset
 from ml4t_assets.stages.data.snapshot import Snapshot, cut
 
@@ -28,15 +30,20 @@ class Probe:
     how: Literal["cut", "scrambled"]
 
 
+def spread_bars(bars: Ints) -> list[int]:
+    """A few of these bars, spread over the history."""
+    return sorted({int(bars[int(share * len(bars))]) for share in _SHARES})
+
+
 def probes_of(dataset: Dataset) -> list[Probe]:
     """Days spread over the history, and the first: filling backwards changes only windows not yet full."""
     bars = np.flatnonzero(dataset.eligible[:-1].any(axis=1))
     if not len(bars):
         return []
-    spread = {int(bars[int(share * len(bars))]) for share in _SHARES}
+    spread = spread_bars(bars)
     days = dataset.market.dates
     return [
-        *(Probe(bar, days[bar].item(), "cut") for bar in sorted(spread, reverse=True)),
+        *(Probe(bar, days[bar].item(), "cut") for bar in reversed(spread)),
         *(
             Probe(bar, days[bar].item(), "scrambled")
             for bar in sorted({int(bars[0]), min(spread), max(spread)})
@@ -45,10 +52,13 @@ def probes_of(dataset: Dataset) -> list[Probe]:
 
 
 def few_names(snapshot: Snapshot, count: int) -> Snapshot:
-    """The view on the names that were most often eligible in the last quarter of its history."""
-    eligible, symbols = snapshot.dataset.eligible, snapshot.dataset.market.symbols
+    """The snapshot of the names that were most often eligible in the last quarter, and those that formulas name."""
+    eligible, symbols = snapshot.dataset.eligible, snapshot.dataset.market.tickers
     order = np.lexsort((-eligible.sum(axis=0), -eligible[len(eligible) * 3 // 4 :].sum(axis=0)))
-    kept = tuple(symbols[position] for position in sorted(order[:count]))
+    quoted = {
+        name for each in snapshot.study.formulas for name in re.findall(r"['\"](.+?)['\"]", each.formula)
+    }
+    kept = tuple(sorted({symbols[position] for position in order[:count]} | quoted.intersection(symbols)))
     return replace(snapshot, choices=replace(snapshot.choices, symbols=kept), known_hashes=None)
 
 
@@ -64,11 +74,11 @@ def other_futures(snapshot: Snapshot, probes: list[Probe]) -> Iterator[tuple[Pro
         else:
             altered = {role: _scrambled(table, probe, role == "prices") for role, table in tables.items()}
         given.update(until=probe.day if probe.how == "cut" else snapshot.until, known_hashes=None)
-        yield probe, _AlteredView(**given, altered=altered).dataset
+        yield probe, _AlteredSnapshot(**given, altered=altered).dataset
 
 
 @dataclass(eq=False)
-class _AlteredView(Snapshot):
+class _AlteredSnapshot(Snapshot):
     altered: Mapping[str, pl.DataFrame] = field(default_factory=dict)
 
     def table(self, role: str) -> pl.DataFrame:

@@ -1,22 +1,24 @@
-"""The part of the audit that is quick enough for every run: the user's expressions, on a few names."""
+"""The part of the audit that every run makes: the user's own features and scores."""
 
-from dataclasses import replace
-
-from ml4t_assets.audit.futures import few_names, probes_of
-from ml4t_assets.audit.recomputing import changed_pasts
+from ml4t_assets.audit.plausibility import implausible
+from ml4t_assets.audit.plugins import leaking_plugins
 from ml4t_assets.errors import InputError
 from ml4t_assets.stages.data.snapshot import Snapshot
 
-NAMES = 30
 
-
-def refuse_leaking_plugins(snapshot: Snapshot) -> None:
-    """Raise if the past of a plugin's feature changes with later days."""
-    if not snapshot.study.expressions:
-        return
-    few = few_names(snapshot, NAMES)
-    few = replace(few, study=replace(few.study, feature_files=()), choices=replace(few.choices, families=()))
-    if faults := changed_pasts(few, probes_of(few.dataset)):
-        lines = [f"The feature '{fault.name}' looks ahead. {fault.reason}" for fault in faults]
+def refuse_look_ahead(snapshot: Snapshot) -> None:
+    """Raise if the past of a plugin's feature changes with later days, or a supplied column forecasts too well."""
+    if snapshot.study.expressions and (faults := leaking_plugins(snapshot.dataset.feature_set)):
         fix = "Use only earlier rows: no negative shift, centred window, backward fill or whole-history statistic."
-        raise InputError("\n".join([*lines, fix]))
+    elif faults := implausible(snapshot)[1]:
+        fix = f"Remove it, or give its file a `lag`. If it really was known then, set `trusted: [{faults[0].name}]`."
+    else:
+        return
+    lines = [
+        f"The {'feature' if fault.kind == 'feature' else 'score'} '{fault.name}' looks ahead. {fault.reason}"
+        for fault in faults
+    ]
+    raise InputError("\n".join([*lines, fix]))
+
+
+refuse_leaking_plugins = refuse_look_ahead

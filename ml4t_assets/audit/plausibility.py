@@ -1,7 +1,6 @@
 """Columns that arrive computed cannot be computed again. One that knows the future gives itself away."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -20,6 +19,7 @@ IMPLAUSIBLE_IC = 0.3
 # With few names or dates, chance alone reaches that level. It does not reach this many standard errors.
 _BEYOND_CHANCE = 4
 _FEWEST_DATES = 5
+_ROWS, _DATES = 300_000, 500  # the sample has about this many of one, and at least this many of the other
 # A column that holds the return over one of these spans, (lag, bars), may correlate little with a longer label.
 _SPANS = {
     "the next bar's return": (0, 1),
@@ -30,22 +30,37 @@ _SPANS = {
 
 def implausible(snapshot: Snapshot) -> tuple[list[str], list[Fault]]:
     """The names of the user's own features and scores, and a fault for each that forecasts too well."""
-    dataset, study = snapshot.dataset, snapshot.study
-    scores = [config.name for config in study.configs if isinstance(config, Scores)]
-    own = [*(name for file in dataset.files for name in file.names), *(e.name for e in dataset.expressions)]
-    if not scores and not own:
+    study = snapshot.study
+    outside = [config.name for config in study.configs if isinstance(config, Scores)]
+    if not (outside or study.feature_files or study.expressions):
         return [], []
-    grid = dataset.grid("daily")
-    futures, cells = list(_futures(dataset, grid, study.spec.labels)), grid.cells()
+    dataset = snapshot.dataset
+    supplied = [
+        *(name for file in dataset.files for name in file.names),
+        *(e.name for e in dataset.expressions),
+    ]
+    own, scores = (
+        [name for name in names if name not in study.spec.trusted] for names in (supplied, outside)
+    )
+    grid = _sampled_grid(dataset)
+    futures, cells = list(_futures(dataset, grid, study.spec.labels)), (grid.bars(), grid.symbol)
     faults = [
         Fault(name, "feature", reason)
-        for name, matrix in replace(dataset, families=()).features()
-        if name in own and (reason := _too_good(matrix.take(cells), futures))
+        for name, matrix in dataset.features(names=own)
+        if (reason := _too_good(matrix[cells], futures))
     ]
     for name in scores:
         if reason := _too_good(scores_on(grid, snapshot.table(f"scores:{name}")), futures):
             faults.append(Fault(name, "scores", reason))
     return [*own, *scores], faults
+
+
+def _sampled_grid(dataset: Dataset) -> Grid:
+    """Every date of a small market. In a large one, an IC of this size shows on a random few."""
+    eligible, market = dataset.eligible, dataset.market
+    share = max(_ROWS / eligible.sum(), _DATES / eligible.any(axis=1).sum())
+    kept = np.random.default_rng(0).random(len(eligible)) < share
+    return Grid.of(market.dates, market.symbols, eligible & kept[:, None], "daily")
 
 
 def _futures(dataset: Dataset, grid: Grid, labels: Sequence[str]) -> Iterator[tuple[str, int, RankedLabel]]:

@@ -4,6 +4,7 @@ from functools import partial
 
 from ml4t_assets.audit.futures import probes_of
 from ml4t_assets.audit.plausibility import implausible
+from ml4t_assets.audit.plugins import leaking_plugins
 from ml4t_assets.audit.recomputing import changed_pasts
 from ml4t_assets.audit.refitting import changed_forecasts, one_of_each_kind
 from ml4t_assets.audit.result import Audit, Fault
@@ -16,6 +17,7 @@ def audit_study(data: StudyData) -> Audit:
     probes, configs = probes_of(snapshot.dataset), one_of_each_kind(data.study)
     with progress.task("Recomputing the features", len(probes) + 1) as advance:
         moved = changed_pasts(snapshot, probes, partial(advance, 1))
+        moved += leaking_plugins(snapshot.dataset.feature_set)
     with progress.task("Comparing your own columns with later returns"):
         supplied, too_good = implausible(snapshot)
     with progress.task("Refitting the models", len(configs)) as advance:

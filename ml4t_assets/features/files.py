@@ -11,7 +11,6 @@ from ml4t_assets.arrays import Bools, Dates, Floats, Ints
 from ml4t_assets.findings import Finding
 from ml4t_assets.market.bars import Market
 from ml4t_assets.market.calendar import bars_per_year
-from ml4t_assets.market.symbols import symbol_positions  # noqa: F401
 
 _KEYS = ("timestamp", "symbol", "period_end")
 # A value stands for the longest of its last few gaps, and then as long again, but for no more than a late filing.

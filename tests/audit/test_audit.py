@@ -1,10 +1,12 @@
+import re
 from dataclasses import replace
 
 import numpy as np
 import polars as pl
 import pytest
 
-from ml4t_assets.audit.guard import refuse_leaking_plugins
+from ml4t_assets.audit.guard import refuse_look_ahead
+from ml4t_assets.audit.plugins import leaking_plugins
 from ml4t_assets.audit.refitting import one_of_each_kind
 from ml4t_assets.audit.study import audit_study
 from ml4t_assets.errors import InputError
@@ -26,6 +28,7 @@ from sklearn.linear_model import Ridge
 from ml4t_assets import date_feature, estimator, feature
 close = pl.col("close")
 ret = close.pct_change()
+month = pl.col("timestamp").dt.month()
 """
 HONEST = {
     "own_mean": "close / close.rolling_mean(20)",
@@ -46,6 +49,8 @@ LEAKY = {
     "all_time_high": "close / close.max()",
     "filled_warm_up": "ret.rolling_std(5).fill_null(strategy='backward')",
     "rows_to_come": "close.count()",
+    "each_months_first": "pl.when(month != month.shift()).then(close.shift(-2) / close).forward_fill()",
+    "each_years_first": "pl.when(month < month.shift()).then(ret.shift(-1)).otherwise(ret)",
 }
 MODELS = """
 @date_feature
@@ -78,7 +83,7 @@ def broken():
 """
 
 
-def with_plugin(folder, features, **changes):
+def with_plugin(folder, features, /, **changes):
     functions = "".join(f"@feature\ndef {name}():\n    return {body}\n" for name, body in features.items())
     (folder / "own.py").write_text(HEAD + functions + MODELS)
     chosen = {"plugins": ["own.py"], "features": ["reversal", *features, "own_rank"]}
@@ -104,9 +109,9 @@ def test_a_clean_study_passes_and_a_model_that_cannot_be_fitted_does_not(tmp_pat
 
 
 def test_the_quick_guard_refuses_the_same_features(tmp_path):
-    refuse_leaking_plugins(with_plugin(tmp_path, HONEST).fitted().validation)
+    refuse_look_ahead(with_plugin(tmp_path, HONEST).fitted().data.validation)
     with pytest.raises(InputError) as error:
-        refuse_leaking_plugins(with_plugin(tmp_path, HONEST | LEAKY).fitted().validation)
+        refuse_look_ahead(with_plugin(tmp_path, HONEST | LEAKY).fitted().data.validation)
     assert {name for name in HONEST | LEAKY if f"'{name}' looks ahead" in str(error.value)} == set(LEAKY)
 
 
@@ -124,12 +129,30 @@ def test_supplied_columns_that_know_the_future_are_flagged(tmp_path):
 
     def flagged(lag):
         study = small_study(tmp_path, PRICES, features=[{"file": "f.parquet", "lag": lag}], models=models)
-        return {leak.name: leak.reason for leak in audit_study(study.fitted()).leaks}
+        return {leak.name: leak.reason for leak in audit_study(study.fitted().data).leaks}
 
     found = flagged(0)
     assert found.keys() == {"label", "tomorrow", "oracle"}
     assert "fwd_ret_5d is -0.99" in found["label"] and "next bar's return is +1.00" in found["tomorrow"]
     assert flagged(6).keys() == {"oracle"}
+
+    study = write_study(tmp_path, PRICES, features=[{"file": "f.parquet"}], models=models)
+    done = invoke("run", study, "--workspace", tmp_path / "unused")
+    assert done.status == 2 and not (tmp_path / "unused").exists()
+    assert set(re.findall(r"'(\w+)' looks ahead", done.err)) == found.keys()
+    trusting = small_study(
+        tmp_path, PRICES, features=[{"file": "f.parquet"}], models=models, trusted=[*found]
+    )
+    refuse_look_ahead(trusting.fitted().data.validation)
+
+
+def test_a_plugin_is_tested_with_the_columns_that_it_reads(tmp_path):
+    PRICES.select("timestamp", "symbol", size="volume").write_parquet(tmp_path / "f.parquet")
+    features = {"own_mean": "pl.col('size').rolling_mean(3)", "next_size": "pl.col('size').shift(-1)"}
+    study = with_plugin(tmp_path, features, features=[{"file": "f.parquet"}, *features, "own_rank"])
+    assert [fault.name for fault in leaking_plugins(study.fitted().data.validation.dataset.feature_set)] == [
+        "next_size"
+    ]
 
 
 NAMED_SETS = ["us_equities", "etfs", "fx"]
@@ -157,7 +180,7 @@ def test_every_shipped_family_passes(tmp_path, families):
         universe={"min_price": 40},
         models=["ols"],
     )
-    audit = audit_study(study.fitted())
+    audit = audit_study(study.fitted().data)
     assert audit.passed, audit
     assert len(audit.features) > 30
 
@@ -171,7 +194,9 @@ def test_every_kind_of_model_is_fitted_once_and_passes(tmp_path):
     assert sorted(config.model for config in kinds) == sorted(KINDS)
     # The networks that differ in how they read rows; importing Darts alone takes seconds.
     kept = [config for config in kinds if not config.kind.neural or config.model in ("nlinear", "cae", "sdf")]
-    audit = audit_study(replace(whole, definition=replace(whole.definition, configs=tuple(kept))).fitted())
+    audit = audit_study(
+        replace(whole, definition=replace(whole.definition, configs=tuple(kept))).fitted().data
+    )
     assert audit.passed, audit
     assert len(audit.models) == len(kept)
 

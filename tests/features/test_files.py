@@ -46,6 +46,8 @@ def on(table, name, *days, **settings):
         "ts_code,end_date,ann_date,report_type,x",
         "ticker,calendardate,datekey,firm_id,x",
         "symbol,date,fillingDate,cik,x",
+        "symbol,date,Date of publication,fy,x",
+        "symbol,period_end,report_date,sic,x",
         "symbol,fiscalDateEnding,reportedDate,SimFinId,x",
     ],
 )
@@ -65,6 +67,13 @@ def test_a_periods_end_alone_needs_the_delay(read, header, named):
     with pytest.raises(InputError, match="`lag: 63`"):
         read(text, columns=columns)
     assert on(read(text, columns=columns, lag=2), "x", "2020-04-01", "2020-04-02", lag=2) == [-1, 98]
+
+
+def test_quarter_ends_beside_a_date_of_unknown_meaning_are_not_taken_for_publication(read):
+    text = "symbol,date,seen,x\nA,2020-03-31,2020-05-05,98\nA,2020-06-30,2020-08-04,104\n"
+    with pytest.raises(InputError, match="publication_date: seen"):
+        read(text)
+    assert on(read(text, columns={"publication_date": "seen"}), "x", "2020-05-04", "2020-05-05") == [-1, 98]
 
 
 def test_daily_rows_keep_their_own_dates(read):

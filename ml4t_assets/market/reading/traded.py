@@ -18,11 +18,11 @@ def before_splits(table: pl.DataFrame, splits: pl.Series) -> pl.DataFrame:
 
 def reflected_splits(table: pl.DataFrame, by_default: bool) -> pl.Series:
     """For a table with both closes, each split that `close` reflects too: their ratio then takes no step."""
-    ratio = (pl.col("adj_close") / _CLOSE).log()
-    step = ratio.backward_fill() - ratio.forward_fill().shift()
-    size, follows = pl.col("split").log(), pl.col("symbol") == pl.col("symbol").shift()
-    splits = table.select("split", step=step, move=_CLOSE.log().diff(), follows=follows).with_row_index("row")
-    splits = splits.filter(pl.col("follows"), pl.col("split") > 0, pl.col("split") != 1)
+    rows = ((table["split"] > 0) & (table["split"] != 1)).slice(1).arg_true() + 1
+    on, before, size = table[rows], table[rows - 1], pl.col("split").log()
+    move = (on["close"] / before["close"]).log()
+    step = (on["adj_close"] / before["adj_close"]).log() - move
+    splits = on.select("split", row=rows, step=step, move=move).filter(on["symbol"] == before["symbol"])
     # A close that fell by the split is as traded, even if the adjusted close missed the split.
     fell = ((pl.col("move") + size).abs() < size.abs() / 4).fill_null(False) & (size.abs() > 0.3)
     reflected = splits.filter(pl.col("step").abs() < size.abs() / 2, ~fell)
