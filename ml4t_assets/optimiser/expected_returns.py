@@ -92,18 +92,19 @@ class SignalRecord:
         shapes, portfolios, variances = unit_signals(
             scores, self._risk.characteristic("beta", bar, symbols), *covariance
         )
-        horizon, gains = self._gains()
+        missed = self._variance()
+        horizon, gains = _gains(self._totals, self._counts, self._horizons, missed, self._bars_per_year)
         alike = shapes @ portfolios.T
         mix = _mix(alike, gains * (alike.diagonal() > 0))
         if not mix.any():
             return ExpectedReturns(shapes[0], horizon, float(gains[0]), covariance)
-        mix /= np.sqrt(mix @ alike @ mix)
+        mix = mix / np.sqrt(mix @ alike @ mix)
         shape, gain = mix @ shapes, float(mix @ gains)
         # Most of what the model misses is one more factor: names that are scored alike move together.
-        missed = max(self._variance(), 1.0)
+        missed = max(missed, 1.0)
         spread = missed**SPREAD
         loadings = np.vstack(
-            (covariance.loadings * spread**0.5, shape * np.sqrt((missed - spread) * variances.mean()))
+            (covariance.loadings * spread**0.5, shape * np.sqrt((missed - spread) * variances[0]))
         )
         return ExpectedReturns(
             gain * shape, horizon, gain, Covariance(loadings, covariance.specific * spread)
@@ -114,29 +115,11 @@ class SignalRecord:
         weight, total, squares = self._moments
         return float(squares - total**2 / (weight + 1) + PRIOR_VARIANCE * PRIOR_BARS) / (weight + PRIOR_BARS)
 
-    def _gains(self) -> tuple[float, Floats]:
-        """The horizon, and each label's expected gain over it."""
-        scored, bars = self._counts[:, :, None]
-        # The bars for which a score stays what it was. One made-up score that lasts its horizon starts the mean.
-        guess = 1 / (1 / self._horizons[:, None] + 1 / HORIZONS)
-        life = np.maximum((self._totals[OVERLAP] + guess) / (scored + 1), 0.5)
-        evidence = bars + PRIOR_YEARS * self._bars_per_year
-        trust = bars / evidence
-        per_sharpe = life / np.sqrt(self._bars_per_year)
-        gains = trust * self._totals[GAIN] / np.maximum(scored, 1) + (1 - trust) * PRIOR_SHARPE * per_sharpe
-        # Many scores have no skill at all, so a gain counts for t² / (1 + t²) of itself.
-        gains *= gains**2 / (gains**2 + self._variance() * HORIZONS * life / evidence)
-        gains = np.maximum(gains, LEAST_SHARPE * per_sharpe)
-        # Scores that decay at a steady rate keep half of their worth over a horizon as long as their life.
-        kept = np.minimum.accumulate(life.mean(axis=0) / HORIZONS)
-        place = np.interp(-0.5, -kept, np.arange(len(HORIZONS)))
-        place = max(float(place), float(np.log2(self._horizons.min())))
-        return 2**place, np.array([np.interp(place, np.arange(len(HORIZONS)), each) for each in gains])
-
     def _advance(self, bar: int) -> None:
         if bar < self._bar:
             self._restart()
         memory = 0.5 ** (1 / (MEMORY_YEARS * self._bars_per_year))
+        longest_wait = max(self._horizons.max(), self._bars_per_year / 4)
         for scored in range(self._bar, bar):
             symbols, scores = self._scores_at(scored)
             if len(symbols) and self._risk.covers(scored):
@@ -148,14 +131,45 @@ class SignalRecord:
                 _enter(*self._waiting.popleft()[1:], self._latest, self._sums, self._counts)
                 self._idle = 0
             # A gap between folds adds nothing to the record.
-            if self._idle <= max(self._horizons.max(), self._bars_per_year / 4):
+            if self._idle <= longest_wait:
                 state = (self._latest, self._sums, self._totals, self._counts, self._moments)
                 _earn(self._returns[scored + 1], *state, memory)
             self._bar = scored + 1
 
 
+@njit(cache=True, nogil=True, error_model="numpy")
+def _gains(
+    totals: Floats, counts: Floats, least: Floats, variance: float, bars_per_year: int
+) -> tuple[float, Floats]:
+    """The horizon, and each label's expected gain over it."""
+    n_labels = len(least)
+    gains, kept = np.empty((n_labels, len(HORIZONS))), np.zeros(len(HORIZONS))
+    for label in range(n_labels):
+        scored, bars = counts[0, label], counts[1, label]
+        evidence = bars + PRIOR_YEARS * bars_per_year
+        for h, horizon in enumerate(HORIZONS):
+            # The bars for which a score stays what it was. The mean starts from one that lasts as long as its label.
+            life = max((totals[OVERLAP, label, h] + 1 / (1 / least[label] + 1 / horizon)) / (scored + 1), 0.5)
+            per_sharpe, earned = life / np.sqrt(bars_per_year), totals[GAIN, label, h] / max(scored, 1)
+            gain = (bars * earned + (evidence - bars) * PRIOR_SHARPE * per_sharpe) / evidence
+            # Many scores have no skill at all, so a gain counts for t² / (1 + t²) of itself.
+            gain *= gain**2 / (gain**2 + variance * horizon * life / evidence)
+            gains[label, h] = max(gain, LEAST_SHARPE * per_sharpe)
+            kept[h] += life / horizon / n_labels
+    # Scores that decay at a steady rate keep half of their worth over a horizon as long as their life.
+    h = 0
+    while h < len(HORIZONS) - 2 and kept[h + 1] > 0.5:
+        h += 1
+    place = h + min(max(kept[h] - 0.5, 0.0) / max(kept[h] - kept[h + 1], 1e-9), 1.0)
+    place = min(max(place, np.log2(least.min())), len(HORIZONS) - 1.0)
+    h = min(int(place), len(HORIZONS) - 2)
+    return 2**place, gains[:, h] + (place - h) * (gains[:, h + 1] - gains[:, h])
+
+
 def _mix(alike: Floats, gains: Floats) -> Floats:
     """The ridge regression of the gains on the signals' correlations, without negative weights."""
+    if len(gains) == 1:
+        return gains
     used = gains > 0
     while True:
         mix = np.linalg.solve(alike * np.outer(used, used) + BLEND_RIDGE * np.eye(len(gains)), gains * used)

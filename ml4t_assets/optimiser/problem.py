@@ -66,11 +66,13 @@ class Solution(NamedTuple):
     Attributes:
         binding: the limits on the whole book that cost it something.
         conflicts: those that could not hold. Each is exceeded as little as the others allow.
+        aversion: the problem's own, or the higher one that meets `max_risk`.
     """
 
     weight: Floats
     binding: tuple[str, ...]
     conflicts: tuple[str, ...]
+    aversion: float
 
 
 def solve(problem: Problem) -> Solution:
@@ -108,7 +110,7 @@ def solve(problem: Problem) -> Solution:
     if math.isfinite(problem.max_risk) and excess[AVERSION] > ROUNDING * dual.high[AVERSION]:
         conflicts.append(AVERSION)
     binding = np.flatnonzero((x != 0) & (x != dual.least)).tolist()
-    return Solution(weight, _named(names, binding), _named(names, conflicts))
+    return Solution(weight, _named(names, binding), _named(names, conflicts), float(x[AVERSION]))
 
 
 def _named(names: tuple[str, ...], places: list[int]) -> tuple[str, ...]:

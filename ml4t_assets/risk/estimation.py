@@ -4,6 +4,7 @@ The residuals' principal components are the statistical factors, and what they l
 """
 
 import numpy as np
+from scipy.linalg import eigh
 from threadpoolctl import threadpool_limits
 
 from ml4t_assets.arrays import Bools, Dates, Floats, Ints
@@ -232,9 +233,10 @@ def _components(scaled: Floats, weights: Floats, core: Bools, most: int) -> tupl
         return np.empty((n_bars, 0)), np.empty((0, len(core)))
     weighted = scaled * np.sqrt(weights)[:, None]
     inside = weighted[:, core]
-    values, vectors = np.linalg.eigh(inside @ inside.T if n > n_bars else inside.T @ inside)
-    noise = values[:-most].sum() / (n - most) * (1 + np.sqrt(n * (weights @ weights))) ** 2
-    kept = np.flatnonzero(values > max(noise, 1e-9))[::-1][:most]
+    gram = inside @ inside.T if n > n_bars else inside.T @ inside
+    values, vectors = eigh(gram, subset_by_index=(len(gram) - most, len(gram) - 1))
+    noise = (gram.trace() - values.sum()) / (n - most) * (1 + np.sqrt(n * (weights @ weights))) ** 2
+    kept = np.flatnonzero(values > max(noise, 1e-9))[::-1]
     values, vectors = values[kept], vectors[:, kept]
     series = vectors if n > n_bars else inside @ vectors / np.sqrt(values)
     return series / np.sqrt(weights)[:, None], (series * np.sqrt(1 - noise / values)).T @ weighted
