@@ -27,7 +27,7 @@ def bar_dates(prices: pl.DataFrame) -> Dates:
     >>> bar_dates(pl.DataFrame({"timestamp": days, "symbol": list("ABCAABC")})).astype(str).tolist()
     ['2024-03-01', '2024-03-04']
     """
-    return place_on_bars(PriceRows.of(prices.select(pl.col("^(timestamp|symbol|close)$"))))[0]
+    return place_on_bars(PriceRows.of(prices.select(pl.col("^(timestamp|symbol|close|adj_close)$"))))[0]
 
 
 def place_on_bars(rows: PriceRows) -> tuple[Dates, Ints]:

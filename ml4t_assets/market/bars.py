@@ -158,24 +158,13 @@ def _matrices(clean: CleanPrices) -> dict[str, Floats]:
             flat[cell[marks] + shape[1]] = values[marks]
         return flat.reshape(shape)
 
-    def chained(values: Floats, steps: list[tuple[int, float]]) -> Floats:
-        values = values.copy() if steps else values
-        for row, step in steps:
-            values[row : clean.stops[np.searchsorted(clean.stops, row, "right")]] *= step
-        return values
-
-    quoted, close = rows.column("close"), chained(rows.adjusted, verdicts.adjusted_steps)
-    factor = close / quoted if rows.has("adj_close") or verdicts.adjusted_steps else None
-    if rows.has("adj_close"):
-        assert factor is not None
-        first_used = clean.firsts.copy()
-        while (unused := np.isin(first_used, verdicts.withheld) & (first_used + 1 < clean.stops)).any():
-            first_used += unused
-        base = np.repeat(factor[first_used], clean.stops - clean.firsts)
-        close, factor = close / base, np.divide(factor, base, out=factor)
+    close, factor = _adjusted(clean)
     matrices = {"close": matrix(close)}
+    del close
     units = [(move.row, 1 / move.traded_unit) for move in verdicts.moves if move.traded_unit != 1]
-    matrices["raw_close"] = matrices["close"] if factor is None else matrix(chained(quoted, units))
+    matrices["raw_close"] = (
+        matrices["close"] if factor is None else matrix(_chained(clean, rows.column("close"), units))
+    )
     for name, wild in clean.wild_ranges.items():
         matrices[name] = matrix(rows.column(name) if factor is None else rows.column(name) * factor)
         matrices[name].flat[cell[wild]] = np.nan
@@ -184,6 +173,28 @@ def _matrices(clean: CleanPrices) -> dict[str, Floats]:
     if clean.delisting_return is not None:
         matrices["delisting_return"] = matrix(clean.delisting_return, is_price=False)
     return matrices
+
+
+def _adjusted(clean: CleanPrices) -> tuple[Floats, Floats | None]:
+    """Each row's adjusted close on its security's first basis, and its ratio to the quoted one if they differ."""
+    rows, verdicts = clean.rows, clean.verdicts
+    close = _chained(clean, rows.adjusted, verdicts.adjusted_steps)
+    if not rows.has("adj_close"):
+        return close, close / rows.column("close") if verdicts.adjusted_steps else None
+    factor, first_used = close / rows.column("close"), clean.firsts.copy()
+    while (unused := np.isin(first_used, verdicts.withheld) & (first_used + 1 < clean.stops)).any():
+        first_used += unused
+    base = np.repeat(factor[first_used], clean.stops - clean.firsts)
+    factor /= base
+    return np.divide(close, base, out=base), factor
+
+
+def _chained(clean: CleanPrices, values: Floats, steps: list[tuple[int, float]]) -> Floats:
+    """The values, multiplied by each step from its row to its security's last."""
+    values = values.copy() if steps else values
+    for row, step in steps:
+        values[row : clean.stops[np.searchsorted(clean.stops, row, "right")]] *= step
+    return values
 
 
 def _carry_closes(clean: CleanPrices, matrices: dict[str, Floats]) -> dict[str, Bools]:

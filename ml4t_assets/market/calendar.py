@@ -11,6 +11,8 @@ Sample = Literal["daily", "friday", "week_end"]
 
 FRIDAY, SATURDAY, SUNDAY = 4, 5, 6
 _RECENT_BARS = 60
+# A file may open with years of one coin before its stocks begin, so the later bars decide the length of a year.
+_SETTLED_BARS = 500
 
 
 def weekdays(dates: Dates) -> Ints:
@@ -55,7 +57,7 @@ def bars_per_year(dates: Dates) -> int:
     """252 for weekday bars, 365 for every-day bars, 52 weekly, 12 monthly, 4 quarterly."""
     spacing = np.median(np.diff(dates).astype("timedelta64[D]").astype(np.int64)) if len(dates) > 1 else 1
     if spacing < 5:
-        return 365 if _trades_every_day(dates) else 252
+        return 365 if _trades_every_day(dates[-_SETTLED_BARS:]) else 252
     return min((52, 26, 12, 4, 2, 1), key=lambda bars: abs(np.log(bars * spacing / 365.25)))
 
 

@@ -7,6 +7,7 @@ what was known at its close. Moves are in logs.
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import date
+from itertools import chain
 from math import exp, isnan, log
 from typing import Literal, NamedTuple
 
@@ -27,6 +28,7 @@ HALT_BARS = 5
 _HISTORY, _LEAST_HISTORY, _LEAST_NAMES = 40, 10, 5
 # A move is explained by this many times the usual volume, or by a market move of one part in _BETA.
 _SURGE, _BETA = 2.5, 8
+_BATCH = 50_000  # moves whose history is in memory at once
 _SPLITS = np.log([5 / 4, 4 / 3, 3 / 2, 2, 5 / 2, 3, 4, 5, 6, 7, 8, 10, 12, 15, 20, 25, 30, 40, 50, 100, 1000])
 
 
@@ -130,8 +132,10 @@ class JumpScreen:
         misquoted = self._misquoted(doubtful)
         doubtful[list(self.settled)] = True
         rows = np.flatnonzero(doubtful | misquoted)
-        resume = 0
-        for row, evidence in zip(rows.tolist(), self._evidence(rows), strict=True):
+        resume, batches = 0, np.array_split(rows, len(rows) // _BATCH + 1)
+        for row, evidence in zip(
+            rows.tolist(), chain.from_iterable(map(self._evidence, batches)), strict=True
+        ):
             if row >= resume:
                 series = self.close if doubtful[row] else self.traded
                 resume = self._follow(series, row, evidence if doubtful[row] else _Evidence(0.0, False))
@@ -272,6 +276,8 @@ class JumpScreen:
 
     def _market_moves(self, bars: Ints) -> Floats:
         """The size of the median name's move on these bars; 0 among few names, or if that is itself large."""
+        if not len(bars):
+            return np.zeros(0)
         wanted, sizes = np.zeros(self.n_bars, dtype=bool), np.zeros(self.n_bars)
         wanted[bars] = True
         rows = np.flatnonzero(wanted[self.bar] & self.continues)

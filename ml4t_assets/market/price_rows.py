@@ -32,7 +32,10 @@ class PriceRows:
         rows = cls(prices.rechunk(), tuple(tickers), np.repeat(codes, runs["len"].to_numpy()), day)
         if (codes[1:] < codes[:-1]).any() or (rows.continues[1:] & (day[1:] < day[:-1])).any():
             rows = rows.take(np.lexsort((day, rows.ticker)))
-        if "close" in prices.columns and not (priced := np.isfinite(rows.column("close"))).all():
+        if (
+            "close" in prices.columns
+            and not (priced := np.isfinite(rows.column("close")) & np.isfinite(rows.adjusted)).all()
+        ):
             rows = rows.take(np.flatnonzero(priced))
         return rows
 

@@ -71,6 +71,10 @@ def test_a_seven_day_name_makes_no_bar_of_a_weekend_or_a_holiday():
     assert market.close[1, 0] / market.close[0, 0] == monday / friday
 
 
+def test_years_of_a_coin_before_the_stocks_do_not_lengthen_the_year():
+    assert bars_per_year(bar_dates(pl.concat([PRICES, coin(date(2010, 1, 1), DAYS[-1])]))) == 252
+
+
 @pytest.mark.parametrize("stocks", [1, 2])
 def test_five_day_names_among_coins_keep_their_closes_over_the_weekend(stocks):
     coins = [coin(DAYS[0], DAYS[-1], f"C{number}", number) for number in range(9)]

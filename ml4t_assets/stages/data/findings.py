@@ -1,5 +1,7 @@
 """What the reader of a study should know of its files, and of how its settings meet them."""
 
+import polars as pl
+
 from ml4t_assets.errors import InputError
 from ml4t_assets.findings import Finding
 from ml4t_assets.market.bars import Market
@@ -22,10 +24,11 @@ def file_findings(whole: Snapshot) -> list[Finding]:
     findings = [finding for source in sources.values() for finding in source.findings]
     corrections = whole.table("corrections") if "corrections" in sources else None
     findings += inspect_prices(whole.table("prices"), corrections, screen=screen)
-    listings = [source for source in sources.values() if source.holds in _NAMES_IN]
-    symbols = sources["prices"].table()["symbol"].unique().sort().to_list() if listings else []
-    for source in listings:
-        table = source.table()
+    for source in (each for each in sources.values() if each.holds in _NAMES_IN):
+        table, prices = source.table(), sources["prices"].table()
+        symbols, days = prices["symbol"].unique().sort().to_list(), prices["timestamp"]
+        if source.holds == "members":  # Those of other years are not missed.
+            table = table.remove((pl.col("start") > days.max()) | (pl.col("end") < days.min()))
         lacking = unmatched(table, symbols, _NAMES_IN[source.holds])
         if lacking and lacking[0].count == table["symbol"].n_unique():
             raise InputError(
