@@ -13,10 +13,13 @@ if TYPE_CHECKING:
     from ml4t_assets.api.compare import compare
     from ml4t_assets.api.evaluate import evaluate
     from ml4t_assets.api.prices import read_prices
+    from ml4t_assets.api.schema import schema
     from ml4t_assets.api.study import Study
+    from ml4t_assets.api.workspace import collect_garbage, sql, verify
 
 __all__ = [
     "Study",
+    "collect_garbage",
     "compare",
     "date_feature",
     "estimator",
@@ -25,11 +28,23 @@ __all__ = [
     "network",
     "portfolio",
     "read_prices",
+    "schema",
     "sequence_network",
+    "sql",
+    "verify",
 ]
 
 # Loaded on first use, so that `ml4t --help` imports no numerical library.
-_API = {"Study": "study", "compare": "compare", "evaluate": "evaluate", "read_prices": "prices"}
+_API = {
+    "Study": "study",
+    "compare": "compare",
+    "evaluate": "evaluate",
+    "read_prices": "prices",
+    "schema": "schema",
+    "sql": "workspace",
+    "verify": "workspace",
+    "collect_garbage": "workspace",
+}
 
 
 def __getattr__(name: str) -> Any:

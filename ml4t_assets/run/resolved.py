@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import Any, TypeVar, cast
 
-from ml4t_assets.audit.guard import refuse_leaking_plugins
+from ml4t_assets.audit.guard import refuse_look_ahead
 from ml4t_assets.engine.artifact import Artifact
 from ml4t_assets.engine.asset import Asset
 from ml4t_assets.engine.context import RunContext, resolve_device
@@ -90,7 +90,7 @@ class ResolvedStudy:
     def check_plugins(self) -> None:
         """Refuse a plugin that looks ahead. A stored plan shows that this code passed on this data."""
         if not self._is_checked and not self.data.planner.find():
-            refuse_leaking_plugins(self.data.validation)
+            refuse_look_ahead(self.data.validation)
         self._is_checked = True
 
     def store_data(self) -> None:

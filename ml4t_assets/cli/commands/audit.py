@@ -16,9 +16,7 @@ def audit(
     study: StudyName, workspace: WorkspaceDir = None, overrides: Overrides = None, as_json: AsJson = False
 ) -> None:
     """Look for look-ahead in a study's features, scores and models. Nothing is stored."""
-    from ml4t_assets.audit.study import audit_study
-
-    result = audit_study(open_study(study, workspace, overrides).fitted().data)
+    result = open_study(study, workspace, overrides).audit()
     if as_json:
         print_json(result)
     else:

@@ -16,11 +16,10 @@ def gc(
     as_json: AsJson = False,
 ) -> None:
     """List the results that nothing current or named refers to."""
+    from ml4t_assets.api.workspace import collect_garbage
     from ml4t_assets.cli.terminal import terminal_progress
-    from ml4t_assets.run.maintenance import collect
-    from ml4t_assets.study.workspace_path import workspace_path
 
-    found = collect(workspace_path(workspace), terminal_progress(), delete=delete)
+    found = collect_garbage(delete=delete, workspace=workspace, progress=terminal_progress())
     if as_json:
         print_json(found)
         return

@@ -1,5 +1,8 @@
 """`ml4t plan`."""
 
+import re
+import textwrap
+
 from ml4t_assets.cli.options import (
     AsJson,
     ClusterAddress,
@@ -22,29 +25,14 @@ def plan(
     as_json: AsJson = False,
 ) -> None:
     """Show what a run would fit and reuse, and why. Nothing is stored."""
-    from ml4t_assets.run.memory import peak
-    from ml4t_assets.run.plan import plan_rows
-    from ml4t_assets.run.run import Run
-    from ml4t_resources.memory import usable_bytes
-
-    results = open_study(study, workspace, overrides).fitted(preview=preview, cluster=cluster)
-    rows, plan = plan_rows(results), results.plan
-    to_run = sum(row["fits_to_run"] for row in rows)
-    stale = [asset.slot(label) for asset, label in Run(results).stale()]
-    need, usable = peak(results), usable_bytes()
+    found = open_study(study, workspace, overrides).plan_summary(preview=preview, cluster=cluster)
     if as_json:
-        memory = {"peak_memory_bytes": need.bytes, "available_memory_bytes": usable}
-        findings = [finding.message for finding in plan.findings]
-        print_json(
-            {"plan": rows, "fits_to_run": to_run, "features": plan.feature_names, "findings": findings}
-            | {"stale": stale}
-            | memory
-        )
+        print_json(found)
         return
-    holdout = f"{plan.holdout_start} to {plan.holdout.until}" if plan.holdout else "none"
+    holdout = " to ".join(map(str, found.holdout)) if found.holdout else "none"
     print(
-        f"{results.study.name}: {plan.n_symbols:,} names from {plan.first_date}, "
-        f"{len(plan.feature_names)} features, {len(plan.folds)} folds. Holdout: {holdout}.\n"
+        f"{found.study}: {found.symbols:,} names from {found.first_date}, "
+        f"{len(found.features)} features, {found.folds} folds. Holdout: {holdout}.\n"
     )
     header = ["label", "config", "features", "names", "rows", "checkpoints", "validation", "hash", "state"]
     print_table(
@@ -58,8 +46,20 @@ def plan(
                 row["training_hash"],
                 row["why"] or "stored",
             ]
-            for row in rows
+            for row in found.plan
         ],
     )
-    print(f"\n{to_run:,} validation fits to run." if to_run else "\nEvery validation fit is stored.")
-    print(f"Peak memory: about {size(need.bytes)}, for {need.stage}. {size(usable)} is available.")
+    print(
+        f"\n{found.fits_to_run:,} validation fits to run."
+        if found.fits_to_run
+        else "\nEvery validation fit is stored."
+    )
+    print(textwrap.fill(_to_materialize(found.stale), 100))
+    need, usable = size(found.peak_memory_bytes), size(found.available_memory_bytes)
+    print(f"Peak memory: about {need}, for {found.peak_memory_stage}. {usable} is available.")
+
+
+def _to_materialize(stale: list[str]) -> str:
+    """The stale assets, with a family's prediction sets under its name."""
+    names = dict.fromkeys(re.split("[/:]", slot)[0] for slot in stale)
+    return f"To materialize: {', '.join(names)}." if names else "Every asset is up to date."

@@ -1,8 +1,10 @@
 """`ml4t schema`."""
 
+import json
+
 
 def schema() -> None:
     """Print the study file's JSON Schema, for editors."""
-    from ml4t_assets.study.json_schema import schema_text
+    from ml4t_assets.api.schema import schema as study_schema
 
-    print(schema_text(), end="")
+    print(json.dumps(study_schema(), indent=1))

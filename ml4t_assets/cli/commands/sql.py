@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from ml4t_assets.cli.options import AsJson, WorkspaceDir
-from ml4t_assets.cli.output import print_csv, print_json, print_note, print_table
+from ml4t_assets.cli.output import print_csv, print_json, print_table
 
 
 def sql(
@@ -15,14 +15,10 @@ def sql(
     as_json: AsJson = False,
 ) -> None:
     """Query the registry of results."""
-    from ml4t_assets.run.registry import registry_of
-    from ml4t_assets.study.workspace_path import workspace_path
-    from ml4t_resources.workspace import Workspace
+    from ml4t_assets.api.workspace import sql as read_registry
+    from ml4t_assets.cli.terminal import terminal_progress
 
-    opened = Workspace(workspace_path(workspace))
-    if not opened.exists():
-        print_note(f"nothing has been run in {opened.root} yet.")
-    table = registry_of(opened).query(query)
+    table = read_registry(query, workspace=workspace, progress=terminal_progress())
     if as_json:
         print_json({"rows": table.to_dicts()})
     elif as_csv:

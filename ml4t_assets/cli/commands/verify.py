@@ -8,11 +8,10 @@ from ml4t_assets.cli.output import print_json, print_table
 
 def verify(workspace: WorkspaceDir = None, as_json: AsJson = False) -> None:
     """Check every stored digest and rebuild the registry. What is damaged is taken out."""
+    from ml4t_assets.api.workspace import verify as verify_workspace
     from ml4t_assets.cli.terminal import terminal_progress
-    from ml4t_assets.run import maintenance
-    from ml4t_assets.study.workspace_path import workspace_path
 
-    found = maintenance.verify(workspace_path(workspace), terminal_progress())
+    found = verify_workspace(workspace=workspace, progress=terminal_progress())
     if as_json:
         print_json(found)
     elif not found.damaged:

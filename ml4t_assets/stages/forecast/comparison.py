@@ -35,7 +35,7 @@ class Comparer:
 
     def compare(self, a: str, b: str) -> Comparison:
         """On the rows that both have scored, and the dates on which both have an IC."""
-        keys = sorted([self._keys_of(a), self._keys_of(b)])
+        keys = sorted([self.keys_of(a), self.keys_of(b)])
         if self.same_rows(a, b):
             first, second = (load_file(self._set(each).folder / DAILY_IC) for each in (a, b))
             horizon = self._whole(Keys.kind, keys[0]).facts["horizon_steps"]
@@ -44,11 +44,11 @@ class Comparer:
         return compare_daily_ic(ic_a, ic_b, shared.ranked.steps, shared.horizon)
 
     def same_rows(self, a: str, b: str) -> bool:
-        return self._keys_of(a) == self._keys_of(b)
+        return self.keys_of(a) == self.keys_of(b)
 
     def overlap(self, a: str, b: str) -> bool:
         """Whether they share any row."""
-        keys = sorted([self._keys_of(a), self._keys_of(b)])
+        keys = sorted([self.keys_of(a), self.keys_of(b)])
         return self.same_rows(a, b) or len(self._shared(*keys).ranked.steps) > 0
 
     def _match(self, *hashes: str) -> _Shared:
@@ -73,17 +73,17 @@ class Comparer:
 
     def _measure(self, prediction_hash: str, *keys: str) -> Floats:
         shared = self._shared(*keys)
-        scores = self._scores(prediction_hash)[shared.positions[self._keys_of(prediction_hash)]]
+        scores = self.scores(prediction_hash)[shared.positions[self.keys_of(prediction_hash)]]
         return shared.ranked.daily_ic(scores[None])[0]
 
-    def _scores(self, prediction_hash: str) -> Floats:
-        keys = self._whole(Keys.kind, self._keys_of(prediction_hash))
+    def scores(self, prediction_hash: str) -> Floats:
+        keys = self._whole(Keys.kind, self.keys_of(prediction_hash))
         parts = self._set(prediction_hash).facts["rows"]["parts"]
         folds = [read_forecasts(self._whole(Forecasts.kind, part["forecasts_hash"]).folder) for part in parts]
         checkpoints = sum(map(len, folds)) // keys.facts["eligibility"]["rows"]
         return np.concatenate([fold.reshape(checkpoints, -1)[parts[0]["slot"]] for fold in folds])
 
-    def _keys_of(self, prediction_hash: str) -> str:
+    def keys_of(self, prediction_hash: str) -> str:
         return str(self._set(prediction_hash).facts["rows"]["parts"][0]["keys_hash"])
 
     def _set(self, prediction_hash: str) -> StoredArtifact:
