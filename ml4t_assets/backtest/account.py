@@ -59,6 +59,7 @@ class Ledger:
             # With no lag the entry cost is paid on the first bar; it shows from the second.
             nav[0] = 1.0
         trades = state.trades[: account["trades"]]
+        trades["units"] /= self._rates.capital
         return Backtest(
             bars=bars,
             nav=nav,

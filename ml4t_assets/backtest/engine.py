@@ -1,6 +1,7 @@
 """Backtests of any number of prediction sets and strategies on one market and schedule."""
 
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import ClassVar
 
@@ -12,14 +13,15 @@ from ml4t_assets.backtest.allocators.cap import capped
 from ml4t_assets.backtest.allocators.picks import Outcomes
 from ml4t_assets.backtest.allocators.table import allocate
 from ml4t_assets.backtest.decisions import Decisions
-from ml4t_assets.backtest.ledger import DUST, Orders
+from ml4t_assets.backtest.ledger import Orders
 from ml4t_assets.backtest.ledger_data import ledger_data, read_only
+from ml4t_assets.backtest.order_log import OrderLog, as_filled
 from ml4t_assets.backtest.portfolios import Targets, build_targets
 from ml4t_assets.backtest.rates import CostRates, cost_rates
 from ml4t_assets.backtest.result import Backtest, Weights
 from ml4t_assets.backtest.rules.catalog import rule_for
-from ml4t_assets.backtest.rules.protocol import Decision, Rule, RuleContext, RuleInputs, Target
-from ml4t_assets.backtest.rules.reasons import ranked_reasons
+from ml4t_assets.backtest.rules.protocol import Decision, Rule, RuleContext, RuleInputs
+from ml4t_assets.backtest.rules.reasons import FixedRule
 from ml4t_assets.backtest.settings import Costs, Execution
 from ml4t_assets.backtest.strategy import Strategy
 from ml4t_assets.errors import InputError
@@ -84,20 +86,29 @@ class Backtester:
             ledger = Ledger(
                 self._data, self._rates(costs), strategy.overlay, record * len(self.market.symbols)
             )
-            orders = self._follow(self._rule(strategy, costs, inputs), scores, ledger, conflicts)
+            rule, log = (
+                self._rule(strategy, costs, inputs),
+                OrderLog(self.decisions, len(self.market.symbols)),
+            )
+            for decision in self._follow(scores, ledger, log):
+                target = rule(decision)
+                log.add(decision.held, target.weight)
+                conflicts.update(target.conflicts)
+            orders = log.closed()
             backtest = ledger.finish(orders, self.bars_per_year)
         else:
             assert targets
             orders = self._orders(targets, strategy)
             backtest = self.trade(orders, strategy, costs, record=record)
         backtest = replace(backtest, cut_dates=targets.cut_dates if targets else 0, conflicts=dict(conflicts))
-        if not record:
-            return backtest
-        paid = backtest.trading_cost or backtest.impact_cost
-        gross = self.trade(orders, strategy, costs.flat(), record=False) if paid else backtest
-        # Either run may have ended early, in ruin.
-        gross_returns = np.append(gross.returns, np.zeros(len(backtest.returns)))[: len(backtest.returns)]
-        return replace(backtest, orders=orders, weights=self._weights(orders), gross_returns=gross_returns)
+        return self._recorded(backtest, orders, strategy, costs) if record else backtest
+
+    def replay(self, recorded: Backtest, strategy: Strategy, costs: Costs) -> Backtest:
+        """A recorded backtest's orders at other costs."""
+        assert recorded.orders
+        backtest = self.trade(recorded.orders, strategy, costs)
+        backtest = replace(backtest, cut_dates=recorded.cut_dates, conflicts=recorded.conflicts)
+        return self._recorded(backtest, recorded.orders, strategy, costs)
 
     def trade(self, orders: Orders, strategy: Strategy, costs: Costs, *, record: bool = True) -> Backtest:
         """Fill orders that are already decided, such as a recorded backtest's, in one pass."""
@@ -106,38 +117,51 @@ class Backtester:
             orders, self.bars_per_year
         )
 
-    def decide(
+    def last_decision(
         self,
         scores: Floats,
         strategy: Strategy,
         costs: Costs,
-        held: Floats,
-        nav: float,
         *,
         outcomes: Outcomes | None = None,
         inputs: RuleInputs = NO_INPUTS,
-    ) -> Target:
-        """The last decision's target, with its reasons, for an account worth `nav` with these shares of it `held`.
+    ) -> tuple[Rule, Decision]:
+        """The strategy's rule, and the last decision as the backtest's own account meets it.
 
-        Only a strategy in tranches reads the earlier decisions: it needs as many as it has tranches.
+        The rule can be called again with other holdings. Where it does not read them, the account holds nothing.
         """
-        scores = self._scores(scores, strategy, inputs)
-        decision = self._decision(-1, scores, held, nav)._replace(explain=True)
-        if strategy.sees_holdings:
-            return self._rule(strategy, costs, inputs)(decision)
-        weights, weight = (
-            self._weights(self._orders(self._targets(scores, strategy, outcomes), strategy)),
-            np.zeros(len(held)),
+        scores, last = self._scores(scores, strategy, inputs), len(self.decisions.bars) - 1
+        if not strategy.sees_holdings:
+            orders = self._orders(self._targets(scores, strategy, outcomes), strategy)
+            held = np.zeros(len(self.market.symbols))
+            return FixedRule(strategy, as_filled(held, orders, last)), self._decision(
+                last, scores, held, costs.capital
+            )
+        rule, ledger = (
+            self._rule(strategy, costs, inputs),
+            Ledger(self._data, self._rates(costs), strategy.overlay),
         )
-        last = weights.bar == decision.bar
-        weight[weights.symbol[last]] = weights.weight[last]
-        return Target(weight, ranked_reasons(strategy, decision, weight))
+        log = OrderLog(self.decisions, len(self.market.symbols))
+        for number, decision in enumerate(self._follow(scores, ledger, log)):
+            if number == last:
+                return rule, decision
+            log.add(decision.held, rule(decision).weight)
+        raise InputError(
+            f"The strategy has lost all its capital by {self.market.dates[self.decisions.bars[last]]}."
+        )
 
     def targets(self, scores: Floats, strategy: Strategy, *, outcomes: Outcomes | None = None) -> Weights:
         """Every decision's weights before overlays, for a strategy that needs nothing but scores and prices."""
         assert not strategy.sees_holdings
         scores = self._scores(scores, strategy, NO_INPUTS)
         return self._weights(self._orders(self._targets(scores, strategy, outcomes), strategy))
+
+    def _recorded(self, backtest: Backtest, orders: Orders, strategy: Strategy, costs: Costs) -> Backtest:
+        paid = backtest.trading_cost or backtest.impact_cost
+        gross = self.trade(orders, strategy, costs.flat(), record=False) if paid else backtest
+        # Either run may have ended early, in ruin.
+        gross_returns = np.append(gross.returns, np.zeros(len(backtest.returns)))[: len(backtest.returns)]
+        return replace(backtest, orders=orders, weights=self._weights(orders), gross_returns=gross_returns)
 
     def _scores(self, scores: Floats, strategy: Strategy, inputs: RuleInputs) -> Floats:
         """The scores that the strategy ranks."""
@@ -195,29 +219,17 @@ class Backtester:
         )
         return Decision(bar, self.decisions.symbol[rows], scores[rows], held, self._data.tradable[bar], nav)
 
-    def _follow(self, rule: Rule, scores: Floats, ledger: Ledger, conflicts: Counter[str]) -> Orders:
-        """Stop the ledger at each decision's close, and give it the orders that the rule makes from its holdings."""
-        bars, size = self.decisions.bars, 0
-        room = len(bars) * len(self.market.symbols)
-        edges, symbols = np.zeros(len(bars) + 1, np.int64), np.empty(room, np.int32)
-        orders = Orders(edges, symbols, np.empty(room), np.empty(room, bool))
-        unfilled = np.maximum(
-            bars.searchsorted(bars - self.execution.lag, side="right"), self.decisions.run_starts
-        )
+    def _follow(self, scores: Floats, ledger: Ledger, log: OrderLog) -> Iterator[Decision]:
+        """Stop the ledger at each decision's close, while it is solvent. The caller adds the answer to `log`."""
+        bars, lag = self.decisions.bars, self.execution.lag
+        unfilled = np.maximum(bars.searchsorted(bars - lag, side="right"), self.decisions.run_starts)
         for number, bar in enumerate(bars.tolist()):
-            held, nav = ledger.holdings_at(bar, orders)
+            held, nav = ledger.holdings_at(bar, log.orders)
             if not (ledger.solvent and nav > 0):
-                break
+                return
             for earlier in range(unfilled[number], number):
-                held = _as_filled(held, orders, earlier)
-            target = rule(self._decision(number, scores, held, nav))
-            conflicts.update(target.conflicts)
-            wanted = np.flatnonzero(target.weight)
-            span = slice(size, size := size + len(wanted))
-            symbols[span], orders.weight[span] = wanted, target.weight[wanted]
-            orders.kept[span] = np.abs(target.weight[wanted] - held[wanted]) <= DUST
-            edges[number + 1 :] = size
-        return Orders(edges, symbols[:size].copy(), orders.weight[:size].copy(), orders.kept[:size].copy())
+                held = as_filled(held, log.orders, earlier)
+            yield self._decision(number, scores, held, nav)
 
     def _weights(self, orders: Orders) -> Weights:
         return Weights(np.repeat(self.decisions.bars, np.diff(orders.edges)), orders.symbol, orders.weight)
@@ -227,11 +239,3 @@ class Backtester:
         if key not in self._rates_by_costs:
             self._rates_by_costs[key] = cost_rates(self.market, costs, self.bars_per_year)
         return self._rates_by_costs[key]
-
-
-def _as_filled(held: Floats, orders: Orders, decision: int) -> Floats:
-    """The holdings once a decision that is on its way has filled."""
-    span, after = slice(*orders.edges[decision : decision + 2]), np.zeros(len(held))
-    symbols = orders.symbol[span]
-    after[symbols] = np.where(orders.kept[span], held[symbols], orders.weight[span])
-    return after

@@ -10,7 +10,7 @@ from ml4t_assets.arrays import Floats
 from ml4t_assets.backtest.engine import Backtester
 from ml4t_assets.backtest.performance import Active, against, break_even, performance
 from ml4t_assets.backtest.rates import BASIS_POINT
-from ml4t_assets.backtest.result import Backtest
+from ml4t_assets.backtest.result import Backtest, Trades, Weights
 from ml4t_assets.backtest.settings import Costs, Strategy
 from ml4t_assets.market.bars import Market
 from ml4t_assets.market.jump_profits import jump_finding, jump_profits
@@ -28,6 +28,26 @@ def on_bars(backtest: Backtest, n_dates: int) -> Floats:
     returns = np.full(n_dates, np.nan)
     returns[backtest.return_bars] = backtest.returns
     return returns
+
+
+def following(index: Floats, schedule: Backtest) -> Backtest:
+    """An index's own record on the bars of a backtest. It trades nothing, and skips the bars that it lacks."""
+    bars = schedule.return_bars[np.isfinite(index[schedule.return_bars])]
+    growth = np.ones(len(schedule.bars))
+    growth[schedule.bars.searchsorted(bars)] += index[bars]
+    keys, values = np.empty(0, np.int64), np.empty(0)
+    return Backtest(
+        bars=schedule.bars,
+        nav=growth.cumprod(),
+        return_bars=bars,
+        returns=index[bars],
+        solvent=True,
+        turnover=0.0,
+        gross_returns=index[bars],
+        weights=Weights(keys, keys, values),
+        trades=Trades(keys, keys, *[values] * 5),
+        risk_free=schedule.risk_free,
+    )
 
 
 def active(backtest: Backtest, benchmark: Floats | None, bars_per_year: int) -> Active:
@@ -77,7 +97,7 @@ def break_even_bps(
 
 def totals(backtest: Backtest) -> dict[str, Any]:
     """What it paid, and how often it could not trade as its rule wanted."""
-    costs = ("trading_cost", "impact_cost", "borrow_cost", "financing_cost", "interest")
+    costs = ("trading_cost", "impact_cost", "borrow_cost", "financing_cost", "interest", "risk_free")
     names = ("solvent", "turnover", *costs, *_COUNTS, "overlay_exits", "unknown_impact", "conflicts")
     return {name: getattr(backtest, name) for name in names} | {"n_days": len(backtest.returns)}
 
@@ -93,5 +113,10 @@ def jump_notes(backtest: Backtest, market: Market, capital: float) -> list[str]:
 def trading_notes(counts: Mapping[str, Any]) -> Iterator[str]:
     """What kept a backtest from trading as its rule wanted. `counts` are its `totals`."""
     yield from (f"{what}: {counts[name]:,}." for name, what in _COUNTS.items() if counts.get(name))
-    for limit, count in counts.get("conflicts", {}).items():
-        yield f"{limit} could not hold together with the other limits on {count:,} decision{'s' * (count > 1)}."
+    yield from conflict_notes(counts)
+
+
+def conflict_notes(counts: Mapping[str, Any]) -> Iterator[str]:
+    """Each limit that could not always hold."""
+    for limit, count in counts["conflicts"].items():
+        yield f"The limit '{limit}' could not be kept on {count:,} decision{'s' * (count > 1)}."

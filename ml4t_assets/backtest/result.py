@@ -21,7 +21,8 @@ class Trades(NamedTuple):
 
     Attributes:
         shares: as traded, negative for a sale.
-        units: the position after the fill, which the adjusted close turns into a value. NaN for straddles.
+        units: the position after the fill, which the adjusted close turns into a share of the capital. NaN
+            for straddles.
     """
 
     bar: Ints

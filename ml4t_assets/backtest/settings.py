@@ -173,6 +173,13 @@ class BacktestSettings(Costs):
         band = TopK(rule="top_k", k=sizes[0], hold_until=BAND_WIDTH * sizes[0])
         return self.model_copy(update={"portfolios": [band, Optimised(rule="optimiser")]})
 
+    def without_optimiser(self) -> Self:
+        """The same other candidates, even once `allocators` are dropped too, without those listed for the optimiser."""
+        if self.portfolios:
+            others = [entry for entry in self.portfolios if not isinstance(entry, Optimised)]
+            return self.model_copy(update={"portfolios": others, "top_k": self.top_k or []})
+        return self.model_copy(update={"portfolios": []}) if self.allocators else self
+
     @property
     def needs_risk_model(self) -> bool:
         return any(strategy.needs_risk_model for strategy in self.fitted([1]).baselines())

@@ -3,19 +3,20 @@
 import numpy as np
 import polars as pl
 
-from ml4t_assets.arrays import Dates
+from ml4t_assets.arrays import Dates, Floats
 from ml4t_assets.backtest.result import Backtest, Trades, Weights
 
 
-def nav_table(backtest: Backtest, dates: Dates) -> pl.DataFrame:
-    """`net_return` and `gross_return` are null on the bars before statistics start."""
-    returns = np.full((2, len(backtest.bars)), np.nan)
-    returns[:, np.searchsorted(backtest.bars, backtest.return_bars)] = (
-        backtest.returns,
-        backtest.gross_returns,
+def nav_table(backtest: Backtest, dates: Dates, benchmark: Floats | None = None) -> pl.DataFrame:
+    """The returns are null on the bars before statistics start. `benchmark` has one a bar; None is cash."""
+    returns, counted = (
+        np.full((3, len(backtest.bars)), np.nan),
+        backtest.bars.searchsorted(backtest.return_bars),
     )
-    columns = {"timestamp": dates[backtest.bars], "nav": backtest.nav}
-    return pl.DataFrame(columns | {"net_return": returns[0], "gross_return": returns[1]}, nan_to_null=True)
+    returns[:2, counted] = backtest.returns, backtest.gross_returns
+    returns[2, counted] = backtest.risk_free if benchmark is None else benchmark[backtest.return_bars]
+    columns = dict(zip(("net_return", "gross_return", "benchmark_return"), returns, strict=True))
+    return pl.DataFrame({"timestamp": dates[backtest.bars], "nav": backtest.nav} | columns, nan_to_null=True)
 
 
 def weights_table(backtest: Backtest, dates: Dates, symbols: tuple[str, ...]) -> pl.DataFrame:

@@ -217,7 +217,7 @@ class _Day:
             snapshot=self.panel.snapshot,
             keys=keys,
             rebalance=1,
-            record=record if self.conformal else None,
+            records=[record] if self.conformal else (),
         )
 
     @cached_property
@@ -235,7 +235,8 @@ class _Day:
         picked = np.searchsorted(daily.decisions.bars, bars)
         spans = {name: getattr(daily.decisions, name)[picked] for name in ("bars", "starts", "stops")}
         run = {"run_edges": np.array([0, len(bars)]), "run_ends": np.array([self.bar])}
-        return self._setup.backtester_for(replace(daily.decisions, **spans, **run))
+        symbol = daily.decisions.symbol[: len(self._setup.keys.rows)]
+        return self._setup.backtester_for(replace(daily.decisions, **spans, **run, symbol=symbol))
 
     def _names(self, symbols: Sequence[int] | Ints) -> list[str]:
         return [self.grid.symbols[symbol] for symbol in symbols]

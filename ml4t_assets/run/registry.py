@@ -17,6 +17,8 @@ _BACKTEST = Table.of(
     {"DOUBLE": "sharpe total_return max_drawdown turnover", "BOOLEAN": "solvent"},
     {"DOUBLE": "cagr volatility sortino calmar trading_cost impact_cost borrow_cost financing_cost"},
     {"BIGINT": "drawdown_bars n_days stale_exits untraded cut_dates overlay_exits"},
+    {"DOUBLE": "information_ratio tracking_error active_return gross_sharpe gross_cagr interest"},
+    {"BIGINT": "capped", "VARCHAR": "marks_hash"},
     _STUDY,
 )
 TABLES = {
@@ -63,12 +65,13 @@ TABLES = {
             "DOUBLE": "deflated_sharpe pbo validation_sharpe holdout_sharpe",
             "VARCHAR": "outcome verdict assessment_hash",
         },
+        {"BIGINT": "n_ideas", "DOUBLE": "information_ratio holdout_information_ratio probability"},
         _STUDY,
     ),
     "causal_results": Table.of(
         "study causal_hash",
         {"VARCHAR": "causal_hash treatment outcome", "VARCHAR[]": "confounders", "BIGINT": "n_obs n_days"},
-        {"DOUBLE": "effect se_hac t p_hac p_placebo low high naive_slope unmoved_share"},
+        {"DOUBLE": "effect se_hac t p_hac p_placebo low high naive_slope unmoved_share", "BIGINT": "freedom"},
         _STUDY,
     ),
     # Where each fold of a prediction set is stored. Only the `predictions` view needs it.
@@ -79,12 +82,23 @@ TABLES = {
 }
 
 
+_EVERY_BACKTEST = (
+    "(SELECT backtest_hash, marks_hash FROM backtests UNION SELECT backtest_hash, marks_hash FROM benchmarks)"
+)
+_NAV = {"nav": "DOUBLE", "net_return": "DOUBLE"}
+_TRADE = {"symbol": "VARCHAR", "price": "DOUBLE", "value": "DOUBLE", "cost": "DOUBLE"}
+# Backtests of workspace format 1 have no marks, and their trades neither shares nor units.
+_MARKED = "marks_hash IS NOT NULL"
+
+
+def _backtest_files(name: str, columns: Mapping[str, str], which: str = "true") -> Files:
+    hashes = f"SELECT backtest_hash FROM {_EVERY_BACKTEST} WHERE {which}"
+    return Files("backtest", f"{name}.parquet", hashes, {"timestamp": "DATE", **columns})
+
+
 def _of_backtests(name: str, columns: Mapping[str, str]) -> FileView:
-    hashes = "SELECT backtest_hash FROM backtests UNION SELECT backtest_hash FROM benchmarks"
-    files = Files("backtest", f"{name}.parquet", hashes, {"timestamp": "DATE", **columns})
-    return FileView(
-        f"SELECT hash AS backtest_hash, timestamp, {', '.join(columns)} FROM {{files}}", {"files": files}
-    )
+    sql = f"SELECT hash AS backtest_hash, timestamp, {', '.join(columns)} FROM {{files}}"
+    return FileView(sql, {"files": _backtest_files(name, columns)})
 
 
 _KEYS = {"fold": "INTEGER", "timestamp": "DATE", "symbol": "VARCHAR", "actual": "DOUBLE"}
@@ -110,10 +124,48 @@ VIEWS = {
             "keys": Files("keys", "keys.parquet", "SELECT keys_hash FROM parts", _KEYS),
         },
     ),
-    "nav": _of_backtests("nav", {"nav": "DOUBLE", "net_return": "DOUBLE"}),
+    "nav": _of_backtests("nav", _NAV),
     "weights": _of_backtests("weights", {"symbol": "VARCHAR", "weight": "DOUBLE"}),
-    "trades": _of_backtests(
-        "trades", {"symbol": "VARCHAR", "price": "DOUBLE", "value": "DOUBLE", "cost": "DOUBLE"}
+    "trades": FileView(
+        """
+        SELECT hash AS backtest_hash, timestamp, symbol, price, value, cost, shares FROM {marked}
+        UNION ALL SELECT hash, timestamp, symbol, price, value, cost, value / nullif(price, 0) FROM {unmarked}
+        """,
+        {
+            "marked": _backtest_files("trades", _TRADE | {"shares": "DOUBLE"}, _MARKED),
+            "unmarked": _backtest_files("trades", _TRADE, f"NOT ({_MARKED})"),
+        },
+    ),
+    # Each trade leaves a position that stands on every close until the name's next trade.
+    "positions": FileView(
+        f"""
+        WITH spells AS (
+            SELECT hash, symbol, units, timestamp AS since,
+                lead(timestamp) OVER (PARTITION BY hash, symbol ORDER BY position) AS until
+            FROM {{trades}}
+        ), days AS (
+            SELECT spells.hash, symbol, units,
+                unnest(range(since, coalesce(until, last + 1), INTERVAL 1 DAY))::DATE AS day
+            FROM spells JOIN (SELECT hash, max(timestamp) AS last FROM {{nav}} GROUP BY hash) AS ends USING (hash)
+            WHERE units <> 0 AND isfinite(units)
+        )
+        SELECT days.hash AS backtest_hash, day AS timestamp, days.symbol, units * mark.price / close.nav AS weight
+        FROM days
+        JOIN {{nav}} AS close ON close.hash = days.hash AND close.timestamp = day AND close.nav > 0
+        JOIN {_EVERY_BACKTEST} AS run ON run.backtest_hash = days.hash
+        -- An inner join may be reordered into one that pairs every backtest with every mark.
+        LEFT JOIN {{marks}} AS mark ON mark.hash = run.marks_hash AND mark.timestamp = day AND mark.symbol = days.symbol
+        """,
+        {
+            "trades": _backtest_files("trades", {"symbol": "VARCHAR", "units": "DOUBLE"}, _MARKED),
+            "nav": _backtest_files("nav", _NAV, _MARKED),
+            "marks": Files(
+                "marks",
+                "marks.parquet",
+                f"SELECT marks_hash FROM {_EVERY_BACKTEST} WHERE {_MARKED}",
+                {"timestamp": "DATE", "symbol": "VARCHAR", "price": "DOUBLE"},
+            ),
+        },
     ),
 }
 

@@ -86,14 +86,17 @@ def test_one_decision_from_the_backtests_holdings_is_the_backtests_own(own):
     engine, strategy = backtester(market_of(close), 60, 1), Strategy(top_k=3, **own)
     result = engine.run(SCORES.ravel(), strategy, Costs())
     held = np.bincount(result.book.symbol, result.book.weight, 9)
-    target = engine.decide(SCORES.ravel(), strategy, Costs(), held, 1e6)
+    rule, decision = engine.last_decision(SCORES.ravel(), strategy, Costs())
+    np.testing.assert_allclose(decision.held, held * strategy.sees_holdings)
+    target = rule(decision._replace(held=held, explain=True))
     np.testing.assert_allclose(target.weight, dense(result.weights, (60, 9))[-1])
     assert sorted(np.concatenate(list(target.reasons.values()))) == list(range(9))
 
 
 def test_each_name_is_told_what_set_its_weight():
     engine, held = backtester(market_of([[10] * 5]), 1, 1), np.array([0, 0, 0.5, 0, 0.5])
-    target = engine.decide(np.array([5.0, 4, 3, 2, 1]), Strategy(top_k=2, hold_until=3), FREE, held, 1000)
+    rule, decision = engine.last_decision(np.array([5.0, 4, 3, 2, 1]), Strategy(top_k=2, hold_until=3), FREE)
+    target = rule(decision._replace(held=held, explain=True))
     assert {words: symbols.tolist() for words, symbols in target.reasons.items()} == {
         "kept, since it is still among the best 3": [2],
         "among the best scores, equal weights": [0],

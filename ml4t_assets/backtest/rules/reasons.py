@@ -1,12 +1,24 @@
 """Why a rule that ranks scores gave each name its weight."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 
 import numpy as np
 
 from ml4t_assets.arrays import Floats, Ints
-from ml4t_assets.backtest.rules.protocol import Decision
+from ml4t_assets.backtest.rules.protocol import Decision, Target
 from ml4t_assets.backtest.strategy import ALLOCATOR_WORDS, Strategy
+
+
+@dataclass(frozen=True)
+class FixedRule:
+    """One decision of a strategy whose weights do not depend on its holdings."""
+
+    strategy: Strategy
+    weight: Floats
+
+    def __call__(self, decision: Decision) -> Target:
+        return Target(self.weight, ranked_reasons(self.strategy, decision, self.weight))
 
 
 def ranked_reasons(

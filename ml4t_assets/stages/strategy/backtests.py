@@ -1,145 +1,40 @@
-"""One stored backtest, and the setup that every prediction set with the same keys is traded on."""
+"""One stored backtest."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
-from itertools import pairwise
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import polars as pl
 
 from ml4t_assets.arrays import Floats
-from ml4t_assets.backtest.decisions import Decisions
-from ml4t_assets.backtest.engine import Backtester, Outcomes
-from ml4t_assets.backtest.performance import performance
-from ml4t_assets.backtest.settings import Costs, Execution, Strategy
+from ml4t_assets.backtest.engine import Outcomes
+from ml4t_assets.backtest.measures import following, jump_notes, statistics, totals
+from ml4t_assets.backtest.positions import positions_table
+from ml4t_assets.backtest.result import Backtest
+from ml4t_assets.backtest.rules.protocol import RuleInputs
+from ml4t_assets.backtest.settings import Costs, Strategy
 from ml4t_assets.backtest.tables import nav_table, trades_table, weights_table
 from ml4t_assets.engine.artifact import Artifact, plain
+from ml4t_assets.engine.code_version import code_version
 from ml4t_assets.engine.context import RunContext, once_per_run
-from ml4t_assets.instruments.protocol import Instrument
-from ml4t_assets.market.calendar import Period
-from ml4t_assets.market.scores import usual_gap
-from ml4t_assets.market.symbols import symbol_positions
-from ml4t_assets.stages.data.panels import Keys, keys_of
-from ml4t_assets.stages.data.snapshot import Snapshot
 from ml4t_assets.stages.forecast.prediction_sets import PredictionSet
-from ml4t_assets.study.configs import Coverage
+from ml4t_assets.stages.strategy.setup import MARKS, TradingSetup
 from ml4t_resources.digests import digest
 from ml4t_resources.store import Contents
-
-_COUNTS = ("stale_exits", "untraded", "cut_dates", "overlay_exits", "unknown_impact")
-_COSTS = ("trading_cost", "impact_cost", "borrow_cost", "financing_cost")
-
-
-@dataclass(eq=False)
-class TradingSetup:
-    """A market, an instrument and a schedule. `rebalance` is in bars, or a calendar period.
-
-    Attributes:
-        snapshot: the data that the keys are on.
-        record: earlier out-of-sample forecasts, never traded here, whose errors an allocator may learn from.
-    """
-
-    snapshot: Snapshot
-    keys: Keys
-    execution: Execution
-    rebalance: int | Period
-    instrument: Instrument
-    record: PredictionSet | None = None
-
-    def identity(self) -> Any:
-        return [self.keys, self.execution, self.rebalance, self.record, self.instrument]
-
-    def for_everyone(self) -> "TradingSetup":
-        """The same on every eligible name, whatever a model covers, and with no record."""
-        keys = self.keys
-        everyone = keys_of(keys.context, keys.panel, tuple(keys.folds), Coverage(keys.coverage.sample))
-        return setup_of(
-            keys.context, self.snapshot, everyone, self.execution, self.rebalance, self.instrument
-        )
-
-    def strategy(self, strategy: Strategy) -> Strategy:
-        """The strategy, on the instrument that is traded here."""
-        return strategy.model_copy(update={"instrument": self.instrument.name})
-
-    @cached_property
-    def cadence(self) -> tuple[int | Period, int]:
-        """The scored dates between decisions, or the period, and the usual bars between scored dates."""
-        keys = self.record.training.keys if self.record else self.keys
-        grid = keys.panel.grid
-        gap = usual_gap(grid.bars(keys.rows)) if keys.coverage.scores else grid.bars_per_step
-        if isinstance(self.rebalance, str):
-            return self.rebalance, gap
-        # Monthly scores are 19 to 23 bars apart, and a rebalance every 21 must not skip every other one.
-        return max(round(self.rebalance / gap), 1) if gap > grid.bars_per_step else grid.steps_in(
-            self.rebalance
-        ), gap
-
-    @cached_property
-    def backtester(self) -> Backtester:
-        grid, rows, folds = self.keys.panel.grid, self.keys.rows, self.keys.folds
-        decisions = Decisions.schedule(
-            grid.dates,
-            grid.bars(rows),
-            grid.symbol[rows],
-            self.cadence[0],
-            step_bars=self.cadence[1],
-            breaks=[fold.first for before, fold in pairwise(folds) if fold.first > before.last + 1],
-        )
-        if self.record:
-            earlier = self.record.training.keys
-            renumbered = symbol_positions(pl.Series(earlier.panel.grid.symbols), grid.symbols)
-            symbol = renumbered[earlier.panel.grid.symbol[earlier.rows]].astype(np.int32)
-            decisions = replace(decisions, symbol=np.append(decisions.symbol, symbol))
-        return self.backtester_for(decisions)
-
-    def backtester_for(self, decisions: Decisions) -> Backtester:
-        """The instrument's ledger, on any schedule."""
-        return self.instrument.backtester(self.snapshot.dataset, self.execution, decisions)
-
-    @property
-    def holding_bars(self) -> int:
-        """Roughly how long a position is held."""
-        (every, gap), year = self.cadence, self.backtester.bars_per_year
-        per_year = {"week_end": 52, "month_end": 12}
-        between = every * gap if isinstance(every, int) else max(-(-year // per_year[every]), gap)
-        return self.instrument.holding_bars(between, year)
-
-    def outcomes_of(self, predictions: PredictionSet | None) -> Outcomes:
-        return self._outcomes._replace(
-            in_score_units=bool(predictions and predictions.training.in_label_units)
-        )
-
-    @cached_property
-    def _outcomes(self) -> Outcomes:
-        every = [self.keys, *([self.record.training.keys] if self.record else [])]
-        settled = [keys.panel.label.end[keys.rows] for keys in every]
-        return Outcomes(np.concatenate([keys.actual for keys in every]), np.concatenate(settled))
-
-    def aligned(self, scores: Floats) -> Floats:
-        """Scores on its keys, followed by those of its record."""
-        return np.append(scores, self.record.values()) if self.record else scores
-
-
-@once_per_run
-def setup_of(
-    context: RunContext,
-    snapshot: Snapshot,
-    keys: Keys,
-    execution: Execution,
-    rebalance: int | Period,
-    instrument: Instrument,
-) -> TradingSetup:
-    """One for all the backtests that can share a ledger."""
-    return TradingSetup(snapshot, keys, execution, rebalance, instrument)
 
 
 @dataclass(eq=False)
 class BacktestRun(Artifact):
-    """A strategy's NAV, weights and trades. Without `predictions`, every eligible name scores alike."""
+    """A strategy's NAV, weights and trades. Without `predictions` it is the benchmark.
+
+    Attributes:
+        others: the same model's forecasts of other labels, which the optimiser blends in.
+        base: the backtest that this one repeats on other terms. They share a benchmark.
+        same_orders: it fills that backtest's orders, and makes no decision of its own.
+    """
 
     kind: ClassVar[str] = "backtest"
 
@@ -148,52 +43,156 @@ class BacktestRun(Artifact):
     strategy: Strategy
     costs: Costs
     stage: str
+    others: Sequence[PredictionSet] = ()
+    base: "BacktestRun | None" = None
+    same_orders: bool = False
+
+    @classmethod
+    def code(cls) -> str:
+        return code_version(cls.__module__, TradingSetup.__module__)
+
+    def identity(self) -> Any:
+        return [super().identity(), self.setup.inputs_identity(self.strategy)]
+
+    def continued(self, later: Sequence[PredictionSet], *, record: bool = True) -> Self:
+        """The same strategy on later sets, one for each of its `forecasts`. With `record` it learns from its own."""
+        keys, records = later[0].training.keys, self.forecasts if record else ()
+        setup = replace(
+            self.setup, snapshot=keys.panel.snapshot, keys=keys, validated=self.setup.keys, records=records
+        )
+        return replace(self, setup=setup, predictions=later[0], others=later[1:])
+
+    @property
+    def forecasts(self) -> list[PredictionSet]:
+        """All the sets that it trades, the traded label's first."""
+        return [self.predictions, *self.others] if self.predictions else []
+
+    @property
+    def scores(self) -> Floats:
+        """What the backtester is given, with `outcomes` and `inputs`."""
+        own = (
+            self.predictions.values() if self.predictions else np.zeros(len(self.setup.keys.rows), np.float32)
+        )
+        return self.setup.aligned(own)
+
+    @property
+    def outcomes(self) -> Outcomes | None:
+        return (
+            self.setup.outcomes_of(self.predictions)
+            if self.strategy.allocator == "conformal_weighted"
+            else None
+        )
+
+    @property
+    def inputs(self) -> RuleInputs:
+        return self.setup.inputs(self.strategy, self.forecasts)
 
     @property
     def row(self) -> Mapping[str, Any]:
-        """Its row in the registry."""
+        """Its row in the registry, with `conflicts` and the other `totals` besides."""
         return self.read().facts
 
+    @property
+    def risk_free(self) -> float:
+        """The interest on cash for one bar."""
+        return self.row["risk_free"]
+
     def nav(self) -> pl.DataFrame:
-        """`timestamp`, `nav`, and `net_return` on the bars that statistics count."""
-        return pl.read_parquet(self.read().folder / "nav.parquet", glob=False)
+        """`timestamp` and `nav`, and on the bars that statistics count `net_return` and `gross_return`.
+
+        `benchmark_return` is what its information ratio is measured against: cash, for a book with shorts.
+        """
+        return self._table("nav")
 
     def returns(self) -> pl.DataFrame:
         return self.nav().select("timestamp", "net_return").drop_nulls()
 
+    def weights(self) -> pl.DataFrame:
+        """`timestamp`, `symbol` and the target `weight`, by decision date."""
+        return self._table("weights")
+
+    def trades(self) -> pl.DataFrame:
+        """`timestamp`, `symbol`, `price`, `value`, `cost` and `shares`, by the date of the fill."""
+        return self._table("trades").drop("units")
+
+    def positions(self) -> pl.DataFrame:
+        """`timestamp`, `symbol` and `weight` at every close."""
+        marks = pl.read_parquet(self.setup.marks.read().folder / MARKS, glob=False)
+        return positions_table(self.nav(), self._table("trades"), marks)
+
+    @property
+    def result(self) -> Backtest:
+        """Run again, with its orders and final book, and kept for the rest of the run."""
+        return _result(self.context, self)
+
+    def jump_notes(self) -> list[str]:
+        """The unexplained jumps in the prices that it held through, with their shares of its profit."""
+        market = self.setup.snapshot.dataset.market
+        doubted = any(jump.kind == "unexplained" for jump in market.jumps)
+        return jump_notes(self.result, market, self.costs.capital) if doubted else []
+
+    def measured_against(self) -> Floats | None:
+        """The benchmark's return on each of the market's bars, or None for cash."""
+        return self.setup.benchmark_returns((self.base or self).costs) if self.strategy.long_only else None
+
+    def prepare(self) -> None:
+        """Load what it shares with others, which threads would otherwise each load."""
+        self.setup.marks.make()
+        self.setup.inputs(self.strategy, ())
+        self.measured_against()
+        if self.base and self.same_orders:
+            _result(self.context, self.base)
+
     def build(self, folder: Path) -> Contents:
-        setup, grid = self.setup, self.setup.keys.panel.grid
-        scores = self.predictions.values() if self.predictions else np.zeros(len(setup.keys.rows), np.float32)
-        result = setup.backtester.run(
-            setup.aligned(scores), self.strategy, self.costs, outcomes=setup.outcomes_of(self.predictions)
-        )
+        setup, result, against = self.setup, self._trade(), self.measured_against()
+        dataset = setup.snapshot.dataset
+        dates, tickers = dataset.market.dates, dataset.market.tickers
         tables = {
-            "nav": nav_table(result, grid.dates),
-            "weights": weights_table(result, grid.dates, grid.symbols),
-            "trades": trades_table(result, grid.dates, grid.symbols),
+            "nav": nav_table(result, dates, against),
+            "weights": weights_table(result, dates, tickers),
+            "trades": trades_table(result, dates, tickers),
         }
         for name, table in tables.items():
             table.write_parquet(folder / f"{name}.parquet", compression="lz4", statistics=False)
         spec = (
             plain(self.strategy) | plain(setup.execution) | {"rebalance": setup.rebalance} | plain(self.costs)
         )
+        index = None if self.predictions else dataset.benchmark
         row = {
             "backtest_hash": self.hash,
             "prediction_hash": self.predictions and self.predictions.hash,
+            "marks_hash": setup.marks.make().ref.hash,
             "stage": self.stage,
             "spec": json.dumps(spec | plain(setup.instrument.terms())),
-            "strategy": setup.instrument.describe(self.strategy),
-            **performance(result.returns, setup.backtester.bars_per_year)._asdict(),
-            **{name: getattr(result, name) for name in ("solvent", "turnover", *_COSTS, *_COUNTS)},
-            "n_days": len(result.returns),
+            "strategy": index.name if index else setup.instrument.describe(self.strategy),
+            **statistics(result, against, setup.backtester.bars_per_year),
+            **totals(result),
         }
-        return Contents(row | {"trial": self._trial(row)})
+        return Contents(row | {"trial": self._trial(row)}, [setup.marks.ref])
+
+    def _trade(self) -> Backtest:
+        setup, strategy = self.setup, self.strategy
+        if self.base and self.same_orders:
+            return setup.backtester.replay(self.base.result, strategy, self.costs)
+        if self.predictions is None and (index := setup.snapshot.dataset.benchmark):
+            return following(index.returns, setup.equal_weights(self.costs))
+        return setup.backtester.run(
+            self.scores, strategy, self.costs, outcomes=self.outcomes, inputs=self.inputs
+        )
+
+    def _table(self, name: str) -> pl.DataFrame:
+        return pl.read_parquet(self.read().folder / f"{name}.parquet", glob=False)
 
     def _trial(self, row: Mapping[str, Any]) -> str:
         """What was tried, and what came of it. Unlike the hash, it outlasts an upgrade that moves no number."""
         scores = self.predictions
         model = scores and [scores.training.label, scores.training.config.describe(), scores.checkpoint]
         return digest(plain([model, row["spec"], row["n_days"], f"{row['sharpe']:.9g}"]))
+
+
+@once_per_run
+def _result(context: RunContext, run: BacktestRun) -> Backtest:
+    return run._trade()
 
 
 def strategy_of(row: Mapping[str, Any]) -> Strategy:

@@ -1,7 +1,7 @@
-"""The benchmark: every eligible name in equal weights, on the strategy's schedule and costs."""
+"""The benchmark: the study's own, or every eligible name in equal weights on the strategy's schedule and costs."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -20,7 +20,7 @@ def declare(study: Definition) -> Iterator[Asset]:
         yield Asset(
             "benchmark",
             "strategy",
-            "Every eligible name in equal weights, on the selected strategy's schedule and costs.",
+            "The study's benchmark on the selected strategy's bars. By default, every eligible name in equal weights.",
             Benchmark,
             _benchmark,
             inputs={"selection": "selection"},
@@ -28,9 +28,10 @@ def declare(study: Definition) -> Iterator[Asset]:
 
 
 def benchmark_of(run: BacktestRun) -> BacktestRun:
+    """The study's own benchmark on the same bars, or else every eligible name in equal weights."""
     everyone = run.setup.for_everyone()
     equal = everyone.strategy(Strategy(portfolio="equal_weight"))
-    return replace(run, setup=everyone, predictions=None, strategy=equal, stage="benchmark")
+    return BacktestRun(run.context, everyone, None, equal, run.costs.for_benchmark(), "benchmark")
 
 
 @dataclass(eq=False)

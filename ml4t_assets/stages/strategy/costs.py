@@ -6,12 +6,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, ClassVar
 
+from ml4t_assets.backtest.measures import break_even_bps
 from ml4t_assets.backtest.performance import break_even
-from ml4t_assets.backtest.settings import Costs
 from ml4t_assets.engine.artifact import Artifact, Skipped
 from ml4t_assets.engine.asset import Asset
 from ml4t_assets.engine.context import RunContext
-from ml4t_assets.instruments.protocol import CostPoint, Instrument
+from ml4t_assets.instruments.protocol import CostCurve, CostPoint
+from ml4t_assets.parallel import map_threads
 from ml4t_assets.stages.data.prices import Prices
 from ml4t_assets.stages.strategy.backtests import BacktestRun
 from ml4t_assets.stages.strategy.selection import NOTHING_SELECTED, Selection
@@ -36,8 +37,9 @@ def declare(study: Definition) -> Iterator[Asset]:
 class CostSweep(Artifact):
     """Its facts have `curves`, each a list of points with `level` and that backtest's row, and `break_even`.
 
-    The instrument says which curves there are. A curve's break-even is the `level` at which the Sharpe ratio
-    reaches zero, with `beyond` true if it is still above zero at the highest level tried.
+    The instrument says which curves there are. A curve's break-even is the `level` at which the compounded
+    return falls to that of what it is measured `against`, "benchmark" or "cash". `beyond` is true if it is still
+    ahead at the highest level tried.
     """
 
     kind: ClassVar[str] = "costs"
@@ -51,31 +53,59 @@ class CostSweep(Artifact):
     @property
     def gross(self) -> BacktestRun:
         """The strategy with no trading costs."""
-        return self._run(self.selected.costs.flat(), self.selected.setup.instrument.without_costs(), {})
+        free = {
+            "costs": self.selected.costs.flat(),
+            "instrument": self.selected.setup.instrument.without_costs(),
+        }
+        return self._run(CostPoint(CostCurve("gross", "", "bp"), 0, **free))  # type: ignore[arg-type]
 
     def build(self, folder: Path) -> Contents:
-        curves: dict[str, list[dict[str, Any]]] = {}
-        runs = {self.gross.ref: self.gross.make().facts}
-        for point in self.points:
-            run = self._run(point.costs, point.instrument, point.strategy)
-            runs[run.ref] = run.make().facts
-            curves.setdefault(point.curve.name, []).append({"level": point.level, **runs[run.ref]})
-        evens = {curve: _break_even(points) for curve, points in curves.items()}
+        runs = [self._run(point) for point in self.points]
+        self.gross.make()
+        for run in runs:
+            run.prepare()
+        rows = map_threads(lambda run: run.make().facts, runs)
+        curves: dict[CostCurve, list[dict[str, Any]]] = {}
+        for point, row in zip(self.points, rows, strict=True):
+            curves.setdefault(point.curve, []).append({"level": point.level, **row})
+        evens = {curve.name: self._break_even(curve, points) for curve, points in curves.items()}
         summary = {
-            f"break_even_{curve}": "not reached" if at["beyond"] else at["level"]
+            f"break_even_{curve.removeprefix('cost_')}": "not reached" if at["beyond"] else at["level"]
             for curve, at in evens.items()
         }
-        rows = [{**row, "split": "validation"} for row in runs.values()]
-        return Contents(
-            {"curves": curves, "break_even": evens, "summary": summary, "rows": {"backtests": rows}},
-            list(runs),
-        )
+        facts = {
+            "curves": {curve.name: points for curve, points in curves.items()},
+            "break_even": evens,
+            "against": "benchmark" if self.selected.strategy.long_only else "cash",
+            "summary": summary,
+            "rows": {"backtests": [{**row, "split": "validation"} for row in rows]},
+        }
+        return Contents(facts, list(dict.fromkeys(run.ref for run in runs)))
 
-    def _run(self, costs: Costs, instrument: Instrument, changes: Mapping[str, Any]) -> BacktestRun:
-        setup, strategy = self.selected.setup, self.selected.strategy.model_copy(update=changes)
-        if instrument is not setup.instrument:
-            setup = replace(setup, instrument=instrument)
-        return replace(self.selected, setup=setup, strategy=strategy, costs=costs, stage="costs")
+    def _run(self, point: CostPoint) -> BacktestRun:
+        selected, setup = self.selected, self.selected.setup
+        if point.instrument is not setup.instrument:
+            setup = replace(setup, instrument=point.instrument)
+        strategy = selected.strategy.model_copy(update=point.strategy)
+        # An optimiser that is told of higher costs trades less, and would never break even. At another size,
+        # though, it is free to trade as that size allows.
+        same_orders = strategy.sees_holdings and point.curve.unit != "money"
+        terms = {"setup": setup, "strategy": strategy, "costs": point.costs, "same_orders": same_orders}
+        return replace(selected, stage="costs", base=selected, **terms)  # type: ignore[arg-type]
+
+    def _break_even(self, curve: CostCurve, points: list[dict[str, Any]]) -> dict[str, Any]:
+        run, levels = self.selected, [point["level"] for point in points]
+        if curve.unit == "bp":
+            backtester, against = run.setup.backtester, run.measured_against()
+            level = break_even_bps(backtester, run.result, run.strategy, run.costs, against)
+        else:
+            # Impact grows as the square root of the capital.
+            power = 2 if curve.unit == "money" else 1
+            leads = [
+                math.nan if point["active_return"] is None else point["active_return"] for point in points
+            ]
+            level = break_even([each ** (1 / power) for each in levels], leads) ** power
+        return {"level": levels[-1] if level == math.inf else level, "beyond": level == math.inf}
 
 
 def _cost_sweep(
@@ -87,13 +117,3 @@ def _cost_sweep(
     return CostSweep(
         context, selection.chosen, [each for each in points if has_volume or not each.needs_volume]
     )
-
-
-def _break_even(points: list[dict[str, Any]]) -> dict[str, Any]:
-    levels = [point["level"] for point in points]
-    sharpes = [math.nan if point["sharpe"] is None else point["sharpe"] for point in points]
-    # A run that went insolvent has lost, whatever its Sharpe ratio up to then.
-    level = break_even(
-        levels, [s if point["solvent"] else min(0.0, s) for s, point in zip(sharpes, points, strict=True)]
-    )
-    return {"level": levels[-1] if level == math.inf else level, "beyond": level == math.inf}

@@ -104,11 +104,9 @@ def _holdout_test(
 ) -> "HoldoutTest | Skipped":
     if isinstance(predictions, Skipped):
         return predictions
-    chosen, keys = selection.chosen, predictions.training.keys
+    chosen = selection.chosen
     assert chosen
-    setup = replace(chosen.setup, snapshot=keys.panel.snapshot, keys=keys, record=chosen.predictions)
-    run = replace(chosen, setup=setup, predictions=predictions)
-    return HoldoutTest(context, run, chosen, prices.data.trial_record)
+    return HoldoutTest(context, chosen.continued([predictions]), chosen, prices.data.trial_record)
 
 
 @dataclass(eq=False)

@@ -1,24 +1,30 @@
-"""The three stages of backtests that compete for selection. Each is one artifact for a label."""
+"""The stages of backtests that compete for selection. Each is one artifact for a label."""
 
+import math
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from itertools import groupby
+from itertools import groupby, product
 from pathlib import Path
 from typing import Any, ClassVar
+
+import numpy as np
 
 from ml4t_assets.backtest.settings import BacktestSettings, Execution, Overlay, Strategy
 from ml4t_assets.engine.artifact import UNHASHED, Artifact
 from ml4t_assets.engine.asset import Asset
 from ml4t_assets.engine.context import RunContext
+from ml4t_assets.errors import InputError
 from ml4t_assets.instruments.protocol import Instrument
 from ml4t_assets.parallel import map_threads
 from ml4t_assets.stages.data.panels import Keys
 from ml4t_assets.stages.data.prices import Prices
+from ml4t_assets.stages.forecast.derived import Lookup
 from ml4t_assets.stages.forecast.populations import Population, population_key
 from ml4t_assets.stages.forecast.prediction_sets import PredictionSet
-from ml4t_assets.stages.strategy.backtests import BacktestRun, TradingSetup, setup_of, strategy_of
+from ml4t_assets.stages.strategy.backtests import BacktestRun, strategy_of
+from ml4t_assets.stages.strategy.setup import TradingSetup, setup_of
 from ml4t_assets.study.definition import Definition
 from ml4t_resources.journal import Entry
 from ml4t_resources.store import Contents
@@ -26,11 +32,11 @@ from ml4t_resources.store import Contents
 Row = Mapping[str, Any]
 # The rows of a ranked table in the UI.
 SHOWN = 20
-
-
-_ALLOCATION_KEYS = ("allocators", "allocation_presets")
-_OVERLAY_KEYS = ("overlays", "overlay_presets")
-_COST_SWEEP_KEYS = ("cost_sweep_bps", "half_spread_sweep", "capacity")
+# The settings that only later stages read.
+_LATER_KEYS = (
+    *("optimiser_presets", "allocators", "allocation_presets", "overlays", "overlay_presets"),
+    *("select_by", "cost_sweep_bps", "half_spread_sweep", "capacity"),
+)
 
 
 def sweep_keys(study: Definition) -> list[str]:
@@ -43,52 +49,90 @@ def declare(study: Definition) -> Iterator[Asset]:
     stage = partial(Asset, group="strategy", by_label=True, phase="backtests")
     # Forecasts on another sample than the study's are there to compare, and are never traded.
     traded = [population_key(study, *group) for group in study.groups() if group[1] == spec.sample]
+    # Any size will do to tell which rules there are.
+    strategies = backtest.fitted([1]).baselines()
+    plain = [strategy for strategy in strategies if not strategy.optimiser]
+    optimised = [strategy for strategy in strategies if strategy.optimiser]
+    inputs: dict[str, str | list[str]] = {"prices": "prices", "populations": traded}
+    if any(strategy.neutral for strategy in plain):
+        inputs["risk"] = "risk_model"
     yield stage(
         "baseline_backtests",
-        description="A backtest of every prediction set with each portfolio rule.",
+        description="A backtest of every prediction set with each portfolio rule but the optimiser.",
         artifact=Baseline,
         make=_baseline,
-        inputs={"prices": "prices", "populations": traded},
+        inputs=inputs,
         settings={
-            "settings": backtest.without(*_ALLOCATION_KEYS, *_OVERLAY_KEYS, *_COST_SWEEP_KEYS),
+            "settings": backtest.without_optimiser().without(*_LATER_KEYS),
             "execution": spec.execution,
             "instrument": study.instrument,
         },
-        also=BacktestRun.code(),
+        also=[
+            BacktestRun.code(),
+            [study.portfolios[each.plugin.name].version for each in plain if each.plugin],
+        ],
     )
-    earlier = ["baseline_backtests"]
+    earlier, ranking = ["baseline_backtests"], {"select_by": backtest.select_by}
+    if optimised:
+        yield stage(
+            "optimised_backtests",
+            description="The models with the highest IC, each traded by the optimiser on all its labels at once.",
+            artifact=Optimised,
+            make=_optimised,
+            inputs={"baselines": "baseline_backtests", "risk": "risk_model"},
+            settings={"strategies": optimised, "presets": backtest.optimiser_presets if plain else None},
+            by_label=False,
+        )
     if backtest.allocators:
         yield stage(
             "allocation_backtests",
             description="The best configurations, each at its best checkpoint, with every allocator.",
             artifact=Allocation,
             inputs={"baseline": "baseline_backtests"},
-            settings={"allocators": backtest.allocators, "presets": backtest.allocation_presets},
+            settings={"allocators": backtest.allocators, "presets": backtest.allocation_presets, **ranking},
         )
         earlier = [*earlier, "allocation_backtests"]
+    overlays = {"overlays": backtest.overlays, "presets": backtest.overlay_presets, **ranking}
     if backtest.overlays:
         yield stage(
             "overlay_backtests",
             description="The best strategies so far, with each stop and time exit.",
             artifact=Overlays,
             inputs={"earlier": earlier},
-            settings={"overlays": backtest.overlays, "presets": backtest.overlay_presets},
+            settings=overlays,
+        )
+    if backtest.overlays and optimised:
+        yield stage(
+            "optimised_overlay_backtests",
+            description="The best optimised strategies, with each stop and time exit.",
+            artifact=Overlays,
+            make=lambda context, sweep, **settings: Overlays(context, sweep.label, [sweep], **settings),
+            inputs={"sweep": "optimised_backtests"},
+            settings=overlays,
+            by_label=False,
         )
 
 
 @dataclass(eq=False)
 class Pool:
-    """The prediction sets of one label that may be traded, and the terms on which they are."""
+    """The prediction sets of one label that may be traded, and the terms on which they are.
+
+    Attributes:
+        others: the pools of the other labels, in a stage that can blend them in.
+    """
 
     prices: Prices
     populations: Sequence[Population]
     settings: BacktestSettings
     execution: Execution
     instrument: Instrument
+    others: Sequence["Pool"] = ()
 
-    def setup(self, keys: Keys) -> TradingSetup:
-        rebalance = self.settings.rebalance or keys.panel.horizon
-        return setup_of(keys.context, self.prices.snapshot, keys, self.execution, rebalance, self.instrument)
+    def setup(self, keys: Keys, strategy: Strategy) -> TradingSetup:
+        every = strategy.rebalance(
+            self.settings.rebalance or keys.panel.horizon, self.prices.plan.bars_per_year
+        )
+        return setup_of(keys.context, self.prices.snapshot, keys, self.execution, every, self.instrument)
 
     @cached_property
     def sets(self) -> dict[str, PredictionSet]:
@@ -99,10 +143,32 @@ class Pool:
                 found.setdefault(member.hash, member)
         return found
 
+    def terms(self, strategies: Sequence[Strategy]) -> Any:
+        """Whatever can change these strategies' backtests of its sets."""
+        keys = dict.fromkeys(predictions.training.keys for predictions in self.sets.values())
+        setups = [(self.setup(each, strategy), strategy) for each in keys for strategy in strategies]
+        terms = [[setup, strategy, setup.inputs_identity(strategy)] for setup, strategy in setups]
+        return [
+            [list(pool.sets) for pool in (self, *self.others)],
+            terms,
+            self.settings.costs(),
+            BacktestRun.code(),
+        ]
+
+    def other_labels(self, predictions: PredictionSet) -> list[PredictionSet]:
+        """The same model's sets on the other labels. Outside scores, which are alike on all, have none."""
+        if isinstance(predictions.training.forecasts[0], Lookup):
+            return []
+        return [
+            each for pool in self.others for each in pool.sets.values() if each.title == predictions.title
+        ]
+
     def backtest(self, predictions: PredictionSet, strategy: Strategy, stage: str) -> BacktestRun:
-        setup = self.setup(predictions.training.keys)
-        strategy = setup.strategy(strategy)
-        return BacktestRun(predictions.context, setup, predictions, strategy, self.settings.costs(), stage)
+        setup, costs = self.setup(predictions.training.keys, strategy), self.settings.costs()
+        others = self.other_labels(predictions) if strategy.optimiser and strategy.optimiser.blend else []
+        return BacktestRun(
+            predictions.context, setup, predictions, setup.strategy(strategy), costs, stage, others
+        )
 
 
 @dataclass(eq=False)
@@ -138,23 +204,32 @@ class Sweep(Artifact):
                 run.write()
                 advance(1, run.predictions.title if run.predictions else "")
 
-            # A configuration at a time, so that its forecasts are read once.
-            for training, batch in groupby(missing, lambda run: run.predictions and run.predictions.training):
-                assert training
-                training.values()
-                map_threads(write, list(batch))
+            for batch in self._batches(missing):
+                for run in batch:
+                    run.prepare()
+                map_threads(write, batch)
         rows = [{**run.row, "split": "validation"} for run in runs]
         return Contents({"rows": {"backtests": rows}}, [run.ref for run in runs])
 
     def summary(self) -> Mapping[str, Any]:
         counts = {"backtests": len(self.rows), "insolvent": sum(not row["solvent"] for row in self.rows)}
-        best = [self.named(row) for row in ranked(self.rows)[:SHOWN]]
-        return counts | {"best_sharpe": best[0]["sharpe"] if best else None, "ranking": best}
+        select_by = self.pool.prices.data.study.spec.backtest.select_by
+        best = [self.named(row) for row in ranked(self.rows, select_by)[:SHOWN]]
+        return counts | {f"best_{select_by}": best[0][select_by] if best else None, "ranking": best}
 
     def named(self, row: Row) -> dict[str, Any]:
         """One of its backtests as people read it."""
-        figures = {name: row[name] for name in ("strategy", "sharpe", "cagr", "max_drawdown", "turnover")}
-        return {"model": self.pool.sets[row["prediction_hash"]].title, "label": self.label, **figures}
+        shown = (
+            "strategy",
+            "information_ratio",
+            "sharpe",
+            "gross_sharpe",
+            "cagr",
+            "max_drawdown",
+            "turnover",
+        )
+        model = self.pool.sets[row["prediction_hash"]].title
+        return {"model": model, "label": self.label, **{name: row[name] for name in shown}}
 
     def columns(self) -> Mapping[str, Any]:
         return {"label": self.label}
@@ -164,20 +239,27 @@ class Sweep(Artifact):
         data = self.pool.prices.data
         return () if data.study.preview else data.trial_record.new_trials(sharpes)
 
-    def best_of_each_preset(self, rows: Iterable[Row], count: int) -> list[tuple[PredictionSet, Strategy]]:
+    def best_of_each_preset(
+        self, rows: Iterable[Row], count: int, select_by: str
+    ) -> list[tuple[PredictionSet, Strategy]]:
         """The best backtest of each of the `count` best configurations."""
-        sets = self.pool.sets
         best: dict[str, tuple[PredictionSet, Strategy]] = {}
-        for row in ranked(rows):
-            predictions = sets[row["prediction_hash"]]
-            if predictions.training.hash not in best and len(best) < count:
-                best[predictions.training.hash] = predictions, strategy_of(row)
-        return list(best.values())
+        for row in ranked(rows, select_by):
+            predictions = self.pool.sets[row["prediction_hash"]]
+            best.setdefault(predictions.training.hash, (predictions, strategy_of(row)))
+        return list(best.values())[:count]
+
+    def _batches(self, runs: Sequence[BacktestRun]) -> Iterator[list[BacktestRun]]:
+        """A configuration at a time, so that its forecasts are read once."""
+        for training, batch in groupby(runs, lambda run: run.predictions and run.predictions.training):
+            assert training
+            training.values()
+            yield list(batch)
 
 
 @dataclass(eq=False)
 class Baseline(Sweep):
-    """Every prediction set, with equal weights."""
+    """Every prediction set, with each rule that is quick to run."""
 
     stage: ClassVar[str] = "baseline"
 
@@ -187,18 +269,67 @@ class Baseline(Sweep):
     def pool(self) -> Pool:
         return self.traded
 
+    @property
+    def strategies(self) -> list[Strategy]:
+        return [strategy for strategy in self.pool.settings.baselines() if not strategy.optimiser]
+
     def identity(self) -> Any:
-        settings, sets = self.pool.settings, self.pool.sets
-        setups = [
-            self.pool.setup(keys).identity() for keys in dict.fromkeys(s.training.keys for s in sets.values())
-        ]
-        return [list(sets), setups, settings.baselines(), settings.costs(), BacktestRun.code()]
+        return self.pool.terms(self.strategies)
 
     def trials(self) -> Iterable[tuple[PredictionSet, Strategy]]:
         for population in self.pool.populations:
             population.read()
-        strategies = self.pool.settings.baselines()
-        return [(predictions, strategy) for predictions in self.pool.sets.values() for strategy in strategies]
+        self._check_benchmark()
+        return list(product(self.pool.sets.values(), self.strategies))
+
+    def _check_benchmark(self) -> None:
+        index, folds = self.pool.prices.snapshot.dataset.benchmark, self.pool.prices.plan.folds
+        lacking = np.isnan(index.returns[folds[0].first + 1 : folds[-1].last + 1]) if index else None
+        if index and lacking is not None and lacking.any():
+            share = f"{index.name} has no return on {lacking.sum():,} of the {len(lacking):,} validation bars"
+            if lacking.mean() > 1 / 2:
+                raise InputError(f"benchmark: {share}. Give a longer history of it, or remove `benchmark`.")
+            self.context.progress.note(f"The benchmark {share}. Figures against it leave those out.")
+
+
+@dataclass(eq=False)
+class Optimised(Sweep):
+    """The configurations with the highest IC, each at its best checkpoint, traded by the optimiser.
+
+    They trade on the first label's schedule. Where `presets` is None no other rule has counted the prediction sets
+    as trials, so every one of them is traded.
+    """
+
+    stage: ClassVar[str] = "optimised"
+
+    traded: Pool
+    strategies: Sequence[Strategy]
+    presets: int | None
+
+    @property
+    def pool(self) -> Pool:
+        return self.traded
+
+    def identity(self) -> Any:
+        return [self.pool.terms(self.strategies), self.presets]
+
+    def trials(self) -> Iterable[tuple[PredictionSet, Strategy]]:
+        sets = list(self.pool.sets.values())
+        if self.presets:
+            best: dict[str, PredictionSet] = {}
+            for predictions in sorted(sets, key=self._standing, reverse=True):
+                best.setdefault(predictions.training.hash, predictions)
+            sets = list(best.values())[: self.presets]
+        return list(product(sets, self.strategies))
+
+    def _standing(self, predictions: PredictionSet) -> tuple[bool, float]:
+        """Sets with an IC on every date come first, and then those with the highest mean over the labels."""
+        metrics = [each.metrics for each in (predictions, *self.pool.other_labels(predictions))]
+        return metrics[0]["full_coverage"], sum(each["ic_daily_mean"] or 0 for each in metrics) / len(metrics)
+
+    def _batches(self, runs: Sequence[BacktestRun]) -> Iterator[list[BacktestRun]]:
+        """Deciding takes far longer than reading forecasts, so different configurations run side by side."""
+        yield list(runs)
 
 
 @dataclass(eq=False)
@@ -210,19 +341,19 @@ class Allocation(Sweep):
     baseline: Baseline
     allocators: Sequence[str]
     presets: int
+    select_by: str
 
     @property
     def pool(self) -> Pool:
         return self.baseline.pool
 
     def trials(self) -> Iterable[tuple[PredictionSet, Strategy]]:
-        settings = self.pool.settings
         return [
             (predictions, strategy.model_copy(update={"allocator": allocator}))
-            for predictions, _ in self.best_of_each_preset(self.baseline.rows, self.presets)
-            for strategy in settings.baselines()
+            for predictions, _ in self.best_of_each_preset(self.baseline.rows, self.presets, self.select_by)
+            for strategy in self.baseline.strategies
             for allocator in self.allocators
-            if strategy.picks_names and allocator != "equal"
+            if strategy.allocator == "equal" != allocator and strategy.takes(allocator)
         ]
 
 
@@ -235,6 +366,7 @@ class Overlays(Sweep):
     earlier: Sequence[Sweep]
     overlays: Sequence[Overlay]
     presets: int
+    select_by: str
 
     @property
     def pool(self) -> Pool:
@@ -244,7 +376,7 @@ class Overlays(Sweep):
         rows = [row for sweep in self.earlier for row in sweep.rows]
         return [
             (predictions, strategy.model_copy(update={"overlay": overlay}))
-            for predictions, strategy in self.best_of_each_preset(rows, self.presets)
+            for predictions, strategy in self.best_of_each_preset(rows, self.presets, self.select_by)
             for overlay in self.overlays
         ]
 
@@ -257,16 +389,36 @@ def _baseline(
     settings: BacktestSettings,
     execution: Execution,
     instrument: Instrument,
+    risk: Artifact | None = None,
 ) -> Baseline:
-    settings = settings.model_copy(update={"top_k": prices.plan.top_k})
+    """`risk` reaches its backtests through their setup, as it does on later snapshots."""
     execution = execution.model_copy(update={"fill": prices.plan.choices.fill})
-    return Baseline(context, label, Pool(prices, populations, settings, execution, instrument))
+    return Baseline(
+        context, label, Pool(prices, populations, settings.fitted(prices.plan.top_k), execution, instrument)
+    )
+
+
+def _optimised(
+    context: RunContext, baselines: Mapping[str, Baseline], risk: Artifact, **settings: Any
+) -> Optimised:
+    label = next(iter(baselines))
+    return Optimised(context, label, pool_of(baselines, label), **settings)
+
+
+def pool_of(baselines: Mapping[str, Baseline], label: str) -> Pool:
+    """A label's pool, with the others. It can name any candidate on that label, and needs no stored sweep."""
+    return replace(
+        baselines[label].pool, others=[each.pool for name, each in baselines.items() if name != label]
+    )
 
 
 def can_compete(row: Row) -> bool:
-    return bool(row["solvent"] and row["sharpe"] is not None)
+    """Whether it stayed solvent and ever held anything."""
+    return bool(row["solvent"] and row["sharpe"] is not None and row["turnover"])
 
 
-def ranked(rows: Iterable[Row]) -> list[Row]:
-    """The backtests that can compete, the highest Sharpe ratio first."""
-    return sorted(filter(can_compete, rows), key=lambda row: -row["sharpe"])
+def ranked(rows: Iterable[Row], select_by: str) -> list[Row]:
+    """The backtests that can compete, the best first."""
+    return sorted(
+        filter(can_compete, rows), key=lambda row: math.inf if row[select_by] is None else -row[select_by]
+    )
