@@ -23,9 +23,13 @@ class TrialRecord:
             trial: sharpe for event in self.related(TrialsRun) for trial, sharpe in event["sharpes"].items()
         }
 
-    def holdout_attempts(self) -> list[str]:
-        """The different strategies that have been tried on the holdout."""
-        return sorted({event["strategy"] for event in self.related(HoldoutTried)})
+    def holdout_attempts(self, *pending: str) -> list[str]:
+        """The different strategies that have been tried on the holdout, each a trial with `@` and its refit policy.
+
+        Format 1 recorded no policy, and its attempt counts as the same trial's under any.
+        """
+        tried = {*(event["strategy"] for event in self.related(HoldoutTried)), *pending}
+        return sorted(tried - {each.partition("@")[0] for each in tried if "@" in each})
 
     def new_trials(self, sharpes: Mapping[str, float | None]) -> list[TrialsRun]:
         """The event that records these trials, unless they are recorded under the same marks already."""
