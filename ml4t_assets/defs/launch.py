@@ -64,15 +64,19 @@ def _with_unrecorded(
 def _execute(run: Run, stale: Sequence[tuple[Asset, str]], instance: dg.DagsterInstance) -> None:
     """One Dagster run for each label, since a run must make all of its assets for all of its partitions.
 
-    Assets without labels join the first run if labelled ones need them, and otherwise the last.
+    Assets without labels join the last run if they follow from labelled ones, and otherwise the first.
     After a fit fails the other labels still run, so that their fits are kept.
     """
     labels = [label for label in run.study.spec.labels if any(label == each for _, each in stale)] or [""]
     batches = {
         label: [asset for asset, each in stale if each == label and asset.by_label] for label in labels
     }
-    first = [asset for asset, _ in stale if not asset.by_label and asset.phase == "predictions"]
-    last = [asset for asset, _ in stale if not asset.by_label and asset.phase != "predictions"]
+    needs_labels: set[str] = set()
+    for asset in run.assets:
+        if asset.by_label or needs_labels.intersection(asset.deps):
+            needs_labels.add(asset.key)
+    first = [asset for asset, _ in stale if asset.key not in needs_labels]
+    last = [asset for asset, _ in stale if not asset.by_label and asset.key in needs_labels]
     resources = {"workspace": dg.ResourceDefinition.hardcoded_resource(_Begun(run)), "gpu": GpuResource()}
     definitions = asset_definitions(run.study, run.assets)
     for label, assets in batches.items():

@@ -8,7 +8,7 @@ LOCATION = "ml4t_assets.defs.definitions"
 # The tags of a labelled asset, and of one that belongs to daily use.
 BY_LABEL_TAG, LIVE_TAG = "ml4t/by_label", "ml4t/live"
 # What follows a study's name in the first part of its assets' keys.
-KEY_SUFFIXES = ("", "_files", "_live")
+KEY_SUFFIXES = ("", "_source", "_live")
 
 
 def asset_key(study: Definition, key: str) -> dg.AssetKey:
@@ -17,7 +17,7 @@ def asset_key(study: Definition, key: str) -> dg.AssetKey:
 
 def source_key(study: Definition, root: str) -> dg.AssetKey:
     """The data files, as an asset without inputs reads them."""
-    return dg.AssetKey([f"{study.name}_files", root])
+    return dg.AssetKey([f"{study.name}_source", f"{root}_files"])
 
 
 def live_key(study: Definition, name: str) -> dg.AssetKey:

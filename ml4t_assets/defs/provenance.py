@@ -57,9 +57,13 @@ def last_tags(instance: dg.DagsterInstance, key: dg.AssetKey, partition: str = "
 
 
 def unsynced(
-    instance: dg.DagsterInstance, study: Definition, assets: Sequence[Asset], slots: Iterable[Slot]
+    instance: dg.DagsterInstance,
+    study: Definition,
+    assets: Sequence[Asset],
+    slots: Iterable[Slot],
+    ignoring: str = "",
 ) -> list[Slot]:
-    """Those of the slots that the UI marks as missing or unsynced. No data is read."""
+    """Those of the slots that the UI marks as missing or unsynced, but for the data of the root `ignoring`."""
     roots, observed = roots_of(assets), {}
     for asset in assets:
         if not asset.deps:
@@ -67,7 +71,7 @@ def unsynced(
             observed[asset.key] = seen.tags.get(DATA_VERSION, "") if seen else ""
 
     def is_synced(asset: Asset, label: str) -> bool:
-        sources = {source_key(study, root): observed[root] for root in roots[asset.key]}
+        sources = {source_key(study, root): observed[root] for root in roots[asset.key] if root != ignoring}
         wanted = {CODE_VERSION: asset.version} | input_tags(sources)
         return wanted.items() <= last_tags(instance, asset_key(study, asset.key), label).items()
 

@@ -7,7 +7,7 @@ import dagster as dg
 
 from ml4t_assets.defs.instance import UNFINISHED
 from ml4t_assets.defs.names import asset_key, observe_job, study_job, weights_job
-from ml4t_assets.defs.provenance import CODE_VERSION, Slot, last_tags, slots_of, unsynced
+from ml4t_assets.defs.provenance import Slot, last_tags, slots_of, unsynced
 from ml4t_assets.defs.sources import FileTimes
 from ml4t_assets.defs.studies import poll_seconds
 from ml4t_assets.defs.trading import is_deployed
@@ -50,7 +50,9 @@ class StudyStatus:
 
     def reason_not_to_score(self) -> str | None:
         """Why there is no strategy to trade. Selecting one spends trials, so only the user may ask for that."""
-        if is_deployed(workspace_path(None), self.study) or not self._unsynced("selection"):
+        selection = [(asset, "") for asset in self.assets if asset.key == "selection"]
+        is_selected = not unsynced(self.instance, self.study, self.assets, selection)
+        if is_selected or is_deployed(workspace_path(None), self.study):
             return None
         return (
             f"{self.study.name} has not been run as it now stands. Materialize {study_job(self.study.name)}."
@@ -67,12 +69,8 @@ class StudyStatus:
 
     def outdated_by_new_days(self) -> list[Slot]:
         """The holdout's assets and the report, if only their data has changed: the strategy is one already tried."""
-        slots = [] if self._unsynced("selection") else self.unsynced()
-        tags = (last_tags(self.instance, asset_key(self.study, asset.key), label) for asset, label in slots)
-        same_code = all(
-            each.get(CODE_VERSION) == slot[0].version for each, slot in zip(tags, slots, strict=True)
-        )
-        return slots if same_code else []
+        slots = self.unsynced()
+        return [] if unsynced(self.instance, self.study, self.assets, slots, "holdout_prices") else slots
 
     def request(self, job: str) -> dg.RunRequest:
         return dg.RunRequest(job_name=job, tags={DAEMON_TAG: self.study.name})
@@ -95,7 +93,3 @@ class StudyStatus:
         return next(
             iter(self.instance.get_runs(dg.RunsFilter(tags={DAEMON_TAG: self.study.name}), limit=1)), None
         )
-
-    def _unsynced(self, key: str) -> bool:
-        slots = slots_of(self.study, (asset for asset in self.assets if asset.key == key))
-        return bool(unsynced(self.instance, self.study, self.assets, slots))

@@ -19,14 +19,14 @@ _REPORT_HEADERS = {
     "Content-Security-Policy": "sandbox allow-scripts allow-downloads",
     "Cache-Control": "no-store",
 }
-_UNSYNCED_DIALOG = "AssetStaleStatusQuery"
+# The queries behind "Materialize all" and "Materialize unsynced".
+_LAUNCH_QUERIES = ("LaunchAssetLoaderQuery", "AssetStaleStatusQuery")
 
 
 def sum_up_labels(resolve: Callable[..., Any], node: Any, info: Any, **arguments: Any) -> Any:
     """GraphQL middleware: a labelled asset is unsynced when one of its labels is.
 
     Lineage and "Materialize unsynced" ask without a partition, and Dagster then always answers "in sync".
-    That dialog also offers any asset with a missing partition, which would score every day of the holdout.
     """
     field = info.field_name
     if (
@@ -36,12 +36,23 @@ def sum_up_labels(resolve: Callable[..., Any], node: Any, info: Any, **arguments
     ):
         if field == "staleCauses":
             return max(node.resolve_staleCausesByPartition(info), key=len)
-        statuses = node.resolve_staleStatusByPartition(info)
-        if stale := [status for status in statuses if status.name == "STALE"]:
+        if stale := [each for each in node.resolve_staleStatusByPartition(info) if each.name == "STALE"]:
             return stale[0]
-    if field == "isMaterializable" and _has(node, LIVE_TAG):
-        return getattr(info.operation.name, "value", None) != _UNSYNCED_DIALOG
     return resolve(node, info, **arguments)
+
+
+def keep_days_apart(resolve: Callable[..., Any], node: Any, info: Any, **arguments: Any) -> Any:
+    """GraphQL middleware: materializing a study's assets leaves out the weights that are selected with them.
+
+    With both labels and days Dagster offers no choice, and would publish weights for every day of the holdout.
+    """
+    found = resolve(node, info, **arguments)
+    if info.field_name == "assetNodes" and getattr(info.operation.name, "value", None) in _LAUNCH_QUERIES:
+        return [each for each in found if not _has(each, LIVE_TAG)] or found
+    return found
+
+
+MIDDLEWARE = [sum_up_labels, keep_days_apart]
 
 
 def _has(node: Any, tag: str) -> bool:
@@ -58,7 +69,7 @@ def _report(request: Request) -> Response:
 
 class _Webserver(DagsterWebserver):  # type: ignore[type-arg]
     def build_graphql_middleware(self) -> list[Any]:
-        return [sum_up_labels]
+        return MIDDLEWARE
 
     def build_routes(self) -> list[Any]:
         first_page = Route("/", lambda request: RedirectResponse(os.environ["ML4T_FIRST_PAGE"]))

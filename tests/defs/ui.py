@@ -12,7 +12,7 @@ from dagster_graphql.test.utils import SCHEMA
 
 from ml4t_assets.defs.definitions import definitions_of, load_studies
 from ml4t_assets.defs.instance import open_instance
-from ml4t_assets.defs.webserver import sum_up_labels
+from ml4t_assets.defs.webserver import MIDDLEWARE
 
 LABELS = ["fwd_ret_5d", "fwd_ret_2d"]
 QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
@@ -35,7 +35,7 @@ class UI:
         self._attribute = f"repository_{len(globals())}"
         globals()[self._attribute] = self.repository
 
-    def ask(self, query, middleware=(sum_up_labels,), **variables):
+    def ask(self, query, middleware=MIDDLEWARE, **variables):
         with self._context() as context:
             answer = asyncio.run(
                 SCHEMA.execute_async(
