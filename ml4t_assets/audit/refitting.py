@@ -64,8 +64,8 @@ def changed_forecasts(
 
 
 def _panel(data: StudyData, context: RunContext, snapshot: Snapshot, sample: Sample) -> Panel:
-    names, label = snapshot.dataset.feature_names(), data.study.spec.labels[0]
-    features = Features(context, snapshot, tuple(names), tuple(data.plan.feature_modules), sample)
+    label = data.study.spec.labels[0]
+    features = Features(context, snapshot, tuple(snapshot.dataset.feature_set.definitions()), sample)
     return Panel(context, features, label, data.plan.horizons[label])
 
 

@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from ml4t_assets.arrays import Bools, Floats, Ints
+from ml4t_assets.errors import InputError, suggest
 from ml4t_assets.features.catalog import (
     FamilyChoice,
     FeatureInputs,
@@ -86,6 +87,18 @@ class Dataset:
     def features(self, since: int = 0, names: Collection[str] | None = None) -> Iterator[tuple[str, Floats]]:
         """These features, or all, as (dates, symbols) matrices from bar `since` on, one at a time."""
         return self.feature_set.compute(names, since)
+
+    def columns(self, names: Collection[str], grid: Grid, since: int = 0) -> Iterator[tuple[str, Floats]]:
+        """These features on the rows of a grid that starts at bar `since`. What overflows float32 is missing."""
+        known = self.feature_names()
+        if unknown := [name for name in names if name not in known]:
+            raise InputError(f"The study has no feature '{unknown[0]}'. {suggest(unknown[0], known)}")
+        cells = grid.cells() - since * len(grid.symbols)
+        for name, matrix in self.features(since, names):
+            with np.errstate(over="ignore"):
+                column = matrix.astype("<f4", order="C").take(cells)
+            column[np.isinf(column)] = np.nan
+            yield name, column
 
     def feature_inputs(self, series: Mapping[str, Floats]) -> FeatureInputs:
         """What the plan's formulas read."""

@@ -1,7 +1,7 @@
 """Which of a panel's rows a fold trains on, and which it owes a forecast for."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import date
 
@@ -51,12 +51,16 @@ def training_rows(grid: Grid, label: Label, fold: Fold, window: int = 1) -> Ints
 
 
 def owed_rows(
-    grid: Grid, folds: Sequence[Fold], window: int, scores: Sequence[pl.DataFrame] = ()
+    grid: Grid,
+    folds: Sequence[Fold],
+    window: int,
+    scores: Sequence[pl.DataFrame] = (),
+    signals: Iterable[Floats] = (),
 ) -> list[Ints]:
-    """For each fold, every row with a full window and a value in each table of scores, labelled or not."""
+    """For each fold, every row with a full window and a value in each table of scores and each signal."""
     rows = [grid.windowed(fold.first, fold.last, window) for fold in folds]
-    for table in scores:
-        scored = np.isfinite(scores_on(grid, table))
+    for values in (*(scores_on(grid, table) for table in scores), *signals):
+        scored = np.isfinite(values)
         rows = [part[scored[part]] for part in rows]
     return rows
 

@@ -14,11 +14,21 @@ from ml4t_assets.study.plugin_files import UserCode
 
 
 class Coverage(NamedTuple):
-    """The rows that a configuration can score: those with a full window, and a value in each scores file."""
+    """The rows that a configuration can score: those with a full window, and a value in each of `given`.
+
+    Attributes:
+        scores: the configurations that read scores from a file.
+        signals: the features that are traded as they are.
+    """
 
     sample: Sample
     window: int = 1
     scores: tuple[str, ...] = ()
+    signals: tuple[str, ...] = ()
+
+    @property
+    def given(self) -> tuple[str, ...]:
+        return (*self.scores, *self.signals)
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,6 +133,20 @@ class Scores(Config):
 
 
 @dataclass(frozen=True, eq=False)
+class Signal(Config):
+    """A feature that is traded as it is, highest first."""
+
+    feature: str
+
+    @property
+    def coverage(self) -> Coverage:
+        return Coverage(self.sample, signals=(self.feature,))
+
+    def describe(self) -> dict[str, Any]:
+        return {"model": "signal", "feature": self.feature}
+
+
+@dataclass(frozen=True, eq=False)
 class Ensemble(Config):
     """The equal-weight mean of its members, each the mean of its own checkpoints."""
 
@@ -130,10 +154,10 @@ class Ensemble(Config):
 
     @property
     def coverage(self) -> Coverage:
-        scores = {name for member in self.members for name in member.coverage.scores}
-        return Coverage(
-            self.sample, max(member.coverage.window for member in self.members), tuple(sorted(scores))
-        )
+        each = [member.coverage for member in self.members]
+        scores = sorted({name for coverage in each for name in coverage.scores})
+        signals = sorted({name for coverage in each for name in coverage.signals})
+        return Coverage(self.sample, max(coverage.window for coverage in each), tuple(scores), tuple(signals))
 
     def describe(self) -> dict[str, Any]:
         return {"model": "ensemble", "members": [member.describe() for member in self.members]}

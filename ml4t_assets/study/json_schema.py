@@ -12,7 +12,7 @@ from ml4t_assets.features.catalog import FAMILIES, FamilyChoice
 from ml4t_assets.features.text.entry import NamedFormula
 from ml4t_assets.models.catalog import KINDS
 from ml4t_assets.study.files import FeatureFile
-from ml4t_assets.study.menu import EnsembleEntry, ModelOptions, ScoresEntry
+from ml4t_assets.study.menu import EnsembleEntry, ModelOptions, ScoresEntry, SignalEntry
 from ml4t_assets.study.shipped import presets
 from ml4t_assets.study.spec import StudySpec
 
@@ -73,6 +73,7 @@ def _model_entries(shared: Schema) -> list[Schema]:
             for key in ("family", "preset")
         ),
         _of(ScoresEntry, shared),
+        _of(SignalEntry, shared),
         _of(EnsembleEntry, shared),
         {
             "type": "object",

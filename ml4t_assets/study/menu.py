@@ -14,11 +14,11 @@ from ml4t_assets.models.kind import ModelKind
 from ml4t_assets.models.preprocessing.targets import Target
 from ml4t_assets.models.user_kinds import USER_KINDS
 from ml4t_assets.settings import Settings
-from ml4t_assets.study.configs import Config, Ensemble, Scores, Trained
+from ml4t_assets.study.configs import Config, Ensemble, Scores, Signal, Trained
 from ml4t_assets.study.files import FileEntry
 from ml4t_assets.study.plugin_files import UserCode
 from ml4t_assets.study.shipped import Preset, presets
-from ml4t_assets.study.spec import Entry, Name, Names, StudySpec
+from ml4t_assets.study.spec import Entry, Name, Names, StudySpec, plain_form
 from ml4t_assets.study.validation import validate
 from ml4t_resources.digests import digest
 
@@ -44,6 +44,11 @@ class ModelOptions(_Options):
 
 class ScoresEntry(_Options):
     scores: FileEntry
+
+
+class SignalEntry(_Options):
+    name: Name = Field("", description="By default the feature's name.")
+    signal: str = Field(description="A feature of the study, to be traded as it is: the highest is bought.")
 
 
 class EnsembleEntry(_Options):
@@ -98,6 +103,14 @@ class _Menu:
         if "scores" in given:
             scores = validate(ScoresEntry, given, where)
             yield Scores(scores.name, "scores", scores.sample or self.sample, scores.scores)
+        elif "signal" in given:
+            signal = validate(SignalEntry, given, where)
+            yield Signal(
+                signal.name or plain_form(signal.signal),
+                "signal",
+                signal.sample or self.sample,
+                signal.signal,
+            )
         elif "ensemble" in given:
             yield self._ensemble(validate(EnsembleEntry, given, where), where)
         else:
@@ -112,7 +125,7 @@ class _Menu:
                 names = [chosen]
             else:
                 hint = suggest(chosen, [*self.families, *self.presets])
-                keys = "An entry needs `preset`, `family`, `scores` or `ensemble`."
+                keys = "An entry needs `preset`, `family`, `signal`, `scores` or `ensemble`."
                 raise InputError(
                     f"{where}: " + (keys if chosen == "None" else f"unknown model '{chosen}'. {hint}")
                 )

@@ -52,7 +52,10 @@ def declare(study: Definition) -> Iterator[Asset]:
 
 @dataclass(eq=False)
 class Panel(Artifact):
-    """A label's value, start and end on the rows of a feature matrix. `horizon` is in bars."""
+    """A label's value, start and end on the rows of some features. `horizon` is in bars.
+
+    Its name does not depend on the features, so whatever reads them must name them too.
+    """
 
     kind: ClassVar[str] = "panel"
     is_data: ClassVar[bool] = True
@@ -71,19 +74,19 @@ class Panel(Artifact):
 
     def identity(self) -> Any:
         return [
-            self.features,
+            self.features.rows,
             self.label_name,
             self.snapshot.study.spec.execution.lag,
             self.snapshot.choices.fill,
         ]
 
     def build(self, folder: Path) -> Contents:
-        label = self.snapshot.dataset.label(self.label_name, self.grid)
+        label, rows = self.label, self.features.rows
         save_file(vars(label), folder / "label.safetensors")
-        summary = {**self.features.make().facts["summary"], "labelled_rows": np.isfinite(label.value).sum()}
+        summary = {**rows.make().facts["summary"], "labelled_rows": np.isfinite(label.value).sum()}
         if self.features.sample != "daily":
             summary["overlap_bars"] = self.grid.overlaps(self.horizon)
-        return Contents({"summary": summary})
+        return Contents({"summary": summary}, [rows.ref])
 
     def on(self, snapshot: Snapshot) -> "Panel":
         """The same features and label, on the data of another day."""
@@ -100,11 +103,14 @@ class Panel(Artifact):
         ]
 
     def uses(self) -> Sequence[Ref]:
-        return [self.features.ref]
+        return self.features.refs
 
     @cached_property
     def label(self) -> Label:
-        return Label(**load_file(self.make().folder / "label.safetensors"))
+        """Read if it is stored, and otherwise worked out without being stored."""
+        if stored := self.find():
+            return Label(**load_file(stored.folder / "label.safetensors"))
+        return self.snapshot.dataset.label(self.label_name, self.grid)
 
     @property
     def horizon_steps(self) -> int:
@@ -131,10 +137,11 @@ class Panel(Artifact):
     def owed(self, folds: Sequence[Fold], coverage: Coverage) -> list[Ints]:
         """The rows that a model with this coverage must forecast on each fold."""
         scores = [self.snapshot.table(f"scores:{name}") for name in coverage.scores]
-        return owed_rows(self.grid, folds, coverage.window, scores)
+        return owed_rows(self.grid, folds, coverage.window, scores, self.features.values(coverage.signals).T)
 
     def coverage_identity(self, coverage: Coverage) -> Any:
-        return [coverage.window, sorted(self.snapshot.hashes[f"scores:{name}"] for name in coverage.scores)]
+        scores = [self.snapshot.hashes[f"scores:{name}"] for name in coverage.scores]
+        return [coverage.window, sorted([*scores, *self.features.identity_of(coverage.signals)])]
 
     @cached_property
     def _past_labels(self) -> Floats:

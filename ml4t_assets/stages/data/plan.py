@@ -66,7 +66,6 @@ class StudyPlan(BaseModel):
     bars_per_year: int
     fields: list[str]
     feature_names: list[str]
-    feature_modules: list[str]
     feature_definitions: list[FeatureDefinition]
     horizons: dict[str, int]
     buffer: int
@@ -154,7 +153,6 @@ class Planner(Artifact):
             bars_per_year=year,
             fields=sorted(dataset.market.fields),
             feature_names=dataset.feature_names(),
-            feature_modules=list(dataset.feature_plan.modules),
             feature_definitions=dataset.feature_set.definitions(),
             horizons=horizons,
             buffer=buffer,
@@ -219,7 +217,7 @@ class Planner(Artifact):
             usual = int(min(int(np.median(names)), most) * self.study.instrument.tradable_share())
             return sorted({max(1, min(usual // 10, 50)), max(1, min(usual // 5, 100))})
         if backtest.long_short and max(backtest.top_k, default=0) > most // 2:
-            which = f"'{narrowest.scores[0]}' ever scores" if narrowest.scores else "are ever eligible"
+            which = f"'{narrowest.given[0]}' ever scores" if narrowest.given else "are ever eligible"
             raise InputError(
                 f"backtest.top_k: {max(backtest.top_k)} names long and as many short need more than the "
                 f"{most} that {which}. Use a top_k of at most {most // 2}."
@@ -231,9 +229,9 @@ class Planner(Artifact):
             yield from off_calendar(self.sources[f"scores:{name}"].table(), dates)
         whole = owed[Coverage(self.study.spec.sample)]
         for coverage, each in owed.items():
-            if len(coverage.scores) == 1 and (each.end - each.start) < 0.9 * (whole.end - whole.start):
+            if len(coverage.given) == 1 and (each.end - each.start) < 0.9 * (whole.end - whole.start):
                 message = (
-                    f"The scores of '{coverage.scores[0]}' cover validation only from {each.start} to {each.end}. "
+                    f"The scores of '{coverage.given[0]}' cover validation only from {each.start} to {each.end}. "
                     "Candidates compete on the dates that they share, and one with under two thirds of the "
                     "longest one's dates is left out."
                 )
@@ -258,10 +256,13 @@ def _check_dataset(dataset: Dataset) -> None:
 
 def _eligibility(snapshot: Snapshot, grid: Grid, folds: list[Fold], coverage: Coverage) -> Eligibility:
     scores = [snapshot.table(f"scores:{name}") for name in coverage.scores]
-    rows = owed_rows(grid, folds, coverage.window, scores)
+    signals = dict(snapshot.dataset.columns(coverage.signals, grid)) if coverage.signals else {}
+    rows = owed_rows(grid, folds, coverage.window, scores, signals.values())
     if not any(len(part) for part in rows):
         cause = (
-            f"the scores of {' and '.join(coverage.scores)} cover" if scores else "the eligible names cover"
+            f"the scores of {' and '.join(coverage.given)} cover"
+            if coverage.given
+            else "the eligible names cover"
         )
         raise InputError(
             f"There is nothing to validate: {cause} no row from {grid.dates[folds[0].first]} to "

@@ -1,4 +1,4 @@
-"""Forecasts that take no training: outside scores, and ensembles of other forecasts."""
+"""Forecasts that take no training: outside scores, features as they are, and ensembles of other forecasts."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ from ml4t_resources.store import Contents
 
 @dataclass(eq=False)
 class Lookup(Forecasts):
-    """Outside scores, on the eligible rows that have one."""
+    """Outside scores or a feature's values, on the eligible rows that have one."""
 
     def identity(self) -> Any:
         return [
@@ -26,9 +26,12 @@ class Lookup(Forecasts):
         ]
 
     def build(self, folder: Path) -> Contents:
-        grid = self.panel.grid
-        scores = scores_on(grid, self.panel.snapshot.table(f"scores:{self.config.name}"))[self.rows]
-        return self.store(folder, order_keeping_float32(scores, grid.step[self.rows])[None], {})
+        panel, rows = self.panel, self.rows
+        if signals := self.config.coverage.signals:
+            scores = panel.features.values(signals)[rows, 0]
+        else:
+            scores = scores_on(panel.grid, panel.snapshot.table(f"scores:{self.config.name}"))[rows]
+        return self.store(folder, order_keeping_float32(scores, panel.grid.step[rows])[None], {})
 
 
 @dataclass(eq=False)

@@ -52,7 +52,7 @@ class Fit(Forecasts):
         return {
             "code": model_code(self.config),
             "panel": self.panel,
-            "features": self.features,
+            "features": [self.features, self.panel.features.identity_of(self.features)],
             "fold": [fold.train_from, fold.train_to, fold.settled_by, fold.first, fold.last, self.embargo],
             "settings": self.config.describe(),
             "checkpoints": self.checkpoints,
@@ -61,7 +61,7 @@ class Fit(Forecasts):
         }
 
     def uses(self) -> Sequence[Ref]:
-        return [self.panel.ref, self.panel.features.ref]
+        return [self.panel.ref, *self.panel.features.refs]
 
     @property
     def data_key(self) -> Hashable:
@@ -141,7 +141,8 @@ class Replay(Forecasts):
     fit: Fit
 
     def identity(self) -> Any:
-        return [self.fit, self.panel, self.fold.first, self.fold.last]
+        features = self.panel.features.identity_of(self.fit.features)
+        return [self.fit, self.panel, features, self.fold.first, self.fold.last]
 
     @property
     def inputs(self) -> Sequence[Forecasts]:

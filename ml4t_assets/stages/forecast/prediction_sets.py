@@ -13,7 +13,6 @@ from safetensors.numpy import load_file, save_file
 from ml4t_assets.arrays import Floats, Ints
 from ml4t_assets.engine.artifact import Artifact, plain
 from ml4t_assets.engine.asset import Asset, Check
-from ml4t_assets.engine.code_version import code_version
 from ml4t_assets.engine.context import RunContext, once_per_run, resolve_device
 from ml4t_assets.errors import FitError
 from ml4t_assets.evaluation.errors import r_squared
@@ -21,7 +20,7 @@ from ml4t_assets.evaluation.ic import RankedLabel
 from ml4t_assets.evaluation.summary import summarise_ic
 from ml4t_assets.folds import Fold
 from ml4t_assets.panel.rows import Eligibility
-from ml4t_assets.stages.data.features import Features
+from ml4t_assets.stages.data.features import all_feature_code
 from ml4t_assets.stages.data.folds import Folds
 from ml4t_assets.stages.data.panels import Keys, Panel, panel_key
 from ml4t_assets.stages.forecast.derived import Blend, Lookup
@@ -121,19 +120,12 @@ class TrainingRun:
         """A digest of each thing that can make it stale, by the words that a plan uses for it."""
         panel, fits = self.keys.panel, list(fits_behind(self.forecasts))
         snapshot = panel.snapshot.identity()
+        read = sorted({*self.config.coverage.signals, *(name for fit in fits for name in fit.features)})
         causes = {
             "prices": snapshot["prices"],
             "universe": [snapshot["members"], snapshot["universe"]],
-            "groups": snapshot["groups"],
-            "benchmark": snapshot["benchmark"],
-            "features": [
-                snapshot["families"],
-                snapshot["files"],
-                snapshot["expressions"],
-                snapshot["formulas"],
-                [fit.features for fit in fits[:1]],
-            ],
-            "feature code": [Features.code(), code_version(*panel.features.modules)],
+            "features": [read, panel.features.recipe_of(read)],
+            "feature code": all_feature_code(),
             "label": [panel.identity()[1:], Panel.code()],
             "folds": self.keys.folds,
             "rows covered": panel.coverage_identity(self.config.coverage),

@@ -34,6 +34,7 @@ def train(
     batches: dict[Hashable, list[Fit]] = defaultdict(list)
     for fit in missing.values():
         fit.panel.make()
+        fit.panel.features.store(fit.features)
         batches[fit.config.kind.neural, fit.data_key].append(fit)
     with context.progress.task(title, len(missing)) as advance:
         trainer = _Trainer(context, advance, gpu)
