@@ -97,7 +97,6 @@ class StraddleDataset(Dataset):
             plan,
             formulas={**supported, **plan.formulas},
             left_out=[*plan.left_out, *lacking],
-            modules=(*plan.modules, __name__),
         )
 
     def feature_inputs(self, series: Mapping[str, Floats]) -> FeatureInputs:
