@@ -1,7 +1,10 @@
 import io
 import json
+import os
 import re
 import shlex
+import subprocess
+import sys
 
 import polars as pl
 import pytest
@@ -99,3 +102,12 @@ def test_python_reads_paths_and_both_kinds_of_frame_alike(tmp_path):
     assert read_prices(prices.rename({"close": "px"}), columns={"close": "px"}).equals(prices)
     with pytest.raises(InputError, match="Did you mean 'date_format'"):
         read_prices(prices, dateformat="%Y")
+
+
+def test_an_accented_symbol_prints_in_an_ascii_locale(tmp_path):
+    (tmp_path / "p.csv").write_text("date,symbol,close\n2024-03-04,NESTLÉ,10\n", encoding="utf-8")
+    ascii_only = os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    command = [sys.executable, "-m", "ml4t_assets", "read", tmp_path / "p.csv"]
+    assert (
+        "NESTLÉ" in subprocess.run(command, env=ascii_only, capture_output=True, check=True).stdout.decode()
+    )

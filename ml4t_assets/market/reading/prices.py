@@ -1,8 +1,6 @@
-"""Prices: the headers under which people keep them, and the canonical table."""
+"""Any vendor's prices as one table: as traded, with a total-return close beside them."""
 
 import itertools
-import re
-from dataclasses import replace
 
 import polars as pl
 
@@ -12,88 +10,16 @@ from ml4t_assets.market.reading.adjustment import derive_adj_close
 from ml4t_assets.market.reading.delistings import place_delistings
 from ml4t_assets.market.reading.formats import Source, source_name
 from ml4t_assets.market.reading.limits import MAX_CELLS, check_limit
+from ml4t_assets.market.reading.price_headers import PRICES, RANGE, with_base_volume
 from ml4t_assets.market.reading.result import Reading, found
-from ml4t_assets.market.reading.schema import SYMBOL, TIMESTAMP, Column, Schema, plain
 from ml4t_assets.market.reading.settings import Layout, how_to_map, how_to_set
-from ml4t_assets.market.reading.sheet import Sheet
 from ml4t_assets.market.reading.table import load_table
 from ml4t_assets.market.reading.traded import as_traded, before_splits, reflected_splits, reflects_factor
-from ml4t_assets.market.reading.vendors import VENDORS, Vendor, vendor_of
+from ml4t_assets.market.reading.vendors import Vendor, vendor_of
 
-_CRSP_CODES = ("a", "b", "c", "p", "s", "t")
-_RANGE = ("open", "high", "low")
-_CANONICAL = ("timestamp", "symbol", *_RANGE, "close", "adj_close", "volume", "delisting_return")
+_CANONICAL = ("timestamp", "symbol", *RANGE, "close", "adj_close", "volume", "delisting_return")
 _SHARE_SERIES = ["EQ", "BE", "BZ", "SM", "ST", "SZ"]
 _NO, _YES = ["0", "0.0", "false", "n", "no", "停牌"], ["1", "1.0", "true", "y", "yes"]
-
-
-def _adjusted(name: str) -> Column:
-    return Column(
-        f"adj_{name}", aliases=f"adjusted{name} {name}adj {name}adjusted adj{name}price adjusted{name}price"
-    )
-
-
-_COMMON = (
-    Column(
-        "open",
-        aliases="openprice openingprice pxopen erster eroffnung eroffnungskurs apertura abertura ouverture "
-        "otwarcie 开盘 开盘价 始値",
-    ),
-    Column("high", aliases="highprice pxhigh hoch maximo maxima massimo plushaut najwyzszy 最高 最高价 高値"),
-    Column("low", aliases="lowprice pxlow tief minimo minima plusbas najnizszy 最低 最低价 安値"),
-    Column(
-        "close",
-        aliases="closeprice closingprice closelast closing pxlast schlusskurs schluss cierre fechamento cloture "
-        "chiusura zamkniecie 收盘 收盘价 終値 settle settlement price last lastprice kurs zuletzt ultimo dernier "
-        "precio value",
-    ),
-    *map(_adjusted, (*_RANGE, "close")),
-    Column("traded_close", aliases="rawclose closeraw unadjclose closeunadjusted"),
-    Column(
-        "volume",
-        aliases="vol totalvolume pxvolume volumefrom basevolume sharestraded stuecke stucke volumen volumi "
-        "wolumen 成交量 出来高",
-    ),
-    Column("tick_volume"),
-    Column("dividend", aliases="dividends exdividend cashdividend div"),
-    Column("split", "ratio", "splits splitratio"),
-    Column("factor", aliases="adjustmentfactor"),
-    Column("delisting_return", blanks=_CRSP_CODES),
-    Column("suspended", "text", "issuspended halted"),
-)
-# A header that merely spells one of these names says too little, so only the vendors' own headers count.
-_VENDORS_ONLY = (
-    Column("total_return", blanks=_CRSP_CODES),
-    *map(Column, ("divisor", "reinvested", "previous_close", "lots")),
-    *(Column(name, "text") for name in ("trading", "delisted", "series")),
-)
-
-
-def _with_vendors_headers() -> tuple[Column, ...]:
-    """The columns in the order in which they claim headers: first those that only one vendor's file has."""
-    columns = {column.name: column for column in (*_COMMON, *_VENDORS_ONLY)}
-    claims = [
-        replace(columns[name], aliases=headers, beside=vendor.marks)
-        for vendor in VENDORS
-        for name, headers in vendor.only_here.items()
-    ]
-    for name, column in columns.items():
-        if (own := " ".join(vendor.columns.get(name, "") for vendor in VENDORS).strip()) or column in _COMMON:
-            claims.append(
-                replace(column, aliases=f"{own} {column.aliases}", beside=own * (column not in _COMMON))
-            )
-    return tuple(claims)
-
-
-PRICES = Schema(
-    "prices",
-    (TIMESTAMP, SYMBOL, *_with_vendors_headers()),
-    keys=("symbol", "timestamp", "series"),
-    required=(("timestamp",), ("symbol",), ("close", "adj_close", "traded_close")),
-    may_be_blank=("series",),
-    symbol_from_name=True,
-    wide="close",
-)
 
 
 def load_prices(source: Source, layout: Layout = Layout()) -> Reading:  # noqa: B008
@@ -103,7 +29,7 @@ def load_prices(source: Source, layout: Layout = Layout()) -> Reading:  # noqa: 
     `volume` are as traded wherever the file tells; `adj_close` is the total-return close. A suspended bar has
     volume 0. `delisting_return` stands on a security's last bar, and is not yet in its prices.
     """
-    name, read = source_name(source), load_table(source, PRICES, layout, _with_base_volume)
+    name, read = source_name(source), load_table(source, PRICES, layout, with_base_volume)
     vendor, findings = vendor_of(read.all_headers), read.findings
     table = _in_common_terms(read.table, vendor, findings)
     _refuse_other_tables(table, name, findings)
@@ -126,31 +52,10 @@ def load_prices(source: Source, layout: Layout = Layout()) -> Reading:  # noqa: 
     return Reading(table.select(column.name for column in table if column.count()), findings)
 
 
-def _with_base_volume(sheet: Sheet) -> Sheet:
-    """Of a coin's two volumes, as in "Volume BTC" and "Volume USDT", the first counts coins."""
-    headers = list(sheet.headers or [])
-    units = [
-        at for at, header in enumerate(headers) if re.fullmatch(r"(?i:volume)[ _(]+[A-Z0-9]{2,10}\)?", header)
-    ]
-    if len(units) != 2 or sheet.tickers or "volume" in map(plain, headers):
-        return sheet
-    pair = next(
-        (
-            str(cells[0])
-            for header, cells in zip(headers, sheet.columns, strict=True)
-            if plain(header) in SYMBOL.headers
-        ),
-        "",
-    )
-    quoted_first = plain(pair).endswith(plain(headers[units[0]]).removeprefix("volume"))
-    headers[units[quoted_first]] = "volume"
-    return replace(sheet, headers=headers)
-
-
 def _in_common_terms(table: pl.DataFrame, vendor: Vendor, findings: list[Finding]) -> pl.DataFrame:
     """Without a vendor's signs, lots, flags and other securities."""
     if vendor.signed:
-        prices = [name for name in (*_RANGE, "close") if name in table.columns]
+        prices = [name for name in (*RANGE, "close") if name in table.columns]
         table = table.with_columns(pl.when(pl.col(name) != 0).then(pl.col(name).abs()) for name in prices)
     if vendor.monthly_lots and "volume" in table.columns and _is_monthly(table):
         table = table.rename({"volume": "lots"})
@@ -225,7 +130,7 @@ def _blank_non_positive(table: pl.DataFrame, findings: list[Finding]) -> pl.Data
     prices = [
         name
         for name in table.columns
-        if name.removeprefix("adj_").removeprefix("traded_") in (*_RANGE, "close")
+        if name.removeprefix("adj_").removeprefix("traded_") in (*RANGE, "close")
     ]
     if faulty := [name for name in prices if (table[name] <= 0).any()]:
         rows = table.filter(pl.any_horizontal(pl.col(faulty) <= 0))
@@ -260,8 +165,8 @@ def _adjusted_as_close(table: pl.DataFrame, findings: list[Finding]) -> pl.DataF
     on_same_basis = {"high", "low"} <= set(table.columns) and table.select(
         pl.col("close").is_between(pl.col("low") * 0.999, pl.col("high") * 1.001).mean() > 0.99
     ).item()
-    adjusted = {name: f"adj_{name}" for name in _RANGE if f"adj_{name}" in table.columns}
-    unadjusted = [name for name in _RANGE if name in table.columns and name not in adjusted]
+    adjusted = {name: f"adj_{name}" for name in RANGE if f"adj_{name}" in table.columns}
+    unadjusted = [name for name in RANGE if name in table.columns and name not in adjusted]
     if unadjusted and not on_same_basis:
         message = f"Left out {', '.join(unadjusted)}: without the close as traded they cannot be adjusted."
         findings.append(Finding("unadjusted_columns", len(unadjusted), message))
