@@ -15,13 +15,19 @@ from ml4t_assets.study.validation import validate
 
 
 def read_prices(source: Source, **settings: Any) -> pl.DataFrame:
-    """The table that `ml4t read` prints, from a file, a folder, a glob, or a polars or pandas frame.
+    """The table that `ml4t read` prints.
 
     It has `timestamp`, `symbol` and `close`, and whichever of `open`, `high`, `low`, `adj_close`, `volume`
-    and `delisting_return` exist. It is sorted by symbol and date.
+    and `delisting_return` exist. It is sorted by symbol and date. `close` is as traded wherever the source tells.
 
     Args:
+        source: a file, a folder, a glob, or a polars or pandas frame.
         settings: for an ambiguous source, `columns`, `date_format`, `decimal`, `symbol`, `sheet` or `adjusted`.
+
+    Example:
+        >>> bars = pl.DataFrame({"Date": ["2024-03-04", "2024-03-05"], "Px": [10.0, 10.5]})
+        >>> read_prices(bars, symbol="AAPL", columns={"close": "Px"})["close"].to_list()
+        [10.0, 10.5]
     """
     return load_prices(source, validate(Layout, settings, "read_prices")).table
 

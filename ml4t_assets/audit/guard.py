@@ -19,6 +19,3 @@ def refuse_look_ahead(snapshot: Snapshot) -> None:
         for fault in faults
     ]
     raise InputError("\n".join([*lines, fix]))
-
-
-refuse_leaking_plugins = refuse_look_ahead

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from ml4t_assets.cli.options import AsJson, Overrides, StudyName
+from ml4t_assets.cli.options import AsJson, Overrides, StudyName, open_study
 from ml4t_assets.cli.output import print_json, print_note
 
 
@@ -20,10 +20,9 @@ def download(
     as_json: AsJson = False,
 ) -> None:
     """Fetch a study's `prices.tickers` from Yahoo Finance."""
-    from ml4t_assets.api.prices import download_study, extent
-    from ml4t_assets.study.definition import load_study
+    from ml4t_assets.api.prices import extent
 
-    path, reading = download_study(load_study(study, overrides or ()), start, force)
+    path, reading = open_study(study, None, overrides).download(start=start, force=force)
     for finding in reading.findings:
         print_note(finding.message)
     if as_json:
