@@ -74,13 +74,11 @@ class FeaturePlan:
 
     Attributes:
         left_out: the features whose input the data lacks, one finding per set of missing inputs.
-        modules: the modules whose source, with what they import, decides the values.
         families: the first family that has each feature.
     """
 
     formulas: Mapping[str, Formula]
     left_out: list[Finding]
-    modules: tuple[str, ...]
     families: Mapping[str, str]
 
     @property
@@ -113,19 +111,17 @@ def plan_features(
     spacing: Spacing = DAILY,
 ) -> FeaturePlan:
     """Resolve the chosen families against what the data has. Nothing is computed."""
-    choices = in_order(choices)
     present = available(fields, symbols, series)
     formulas: Features = {}
     lacking: dict[frozenset[str], list[str]] = defaultdict(list)
-    merged, owners = _merge(choices, spacing)
+    merged, owners = _merge(in_order(choices), spacing)
     for name, formula in merged.items():
         if missing := formula.needs - present:
             lacking[missing].append(name)
         else:
             formulas[name] = formula
     findings = [_left_out(missing, names) for missing, names in lacking.items()]
-    modules = (__name__, *sorted({family_module(choice) for choice in choices}))
-    return FeaturePlan(formulas, findings, modules, owners)
+    return FeaturePlan(formulas, findings, owners)
 
 
 def compute_features(

@@ -73,10 +73,6 @@ def test_a_short_history_gets_no_year_long_windows_by_default():
     assert "ret_252" not in planned(*default_families(300)).names
 
 
-def test_the_code_version_covers_only_the_chosen_families():
-    assert planned("garch").modules == ("ml4t_assets.features.catalog", "ml4t_assets.features.families.garch")
-
-
 def test_reading_a_study_loads_no_compiler():
     script = "import sys, ml4t_assets.features.catalog; assert not {'numba', 'scipy'} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", script], check=True, cwd=Path(__file__).parents[2])
