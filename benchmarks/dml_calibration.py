@@ -13,7 +13,8 @@ import numpy as np
 from scipy.signal import lfilter
 
 from ml4t_assets.arrays import Floats, Ints
-from ml4t_assets.causal.dml import CausalEffect, DoubleFit, estimate_effect, walk_forward_splits
+from ml4t_assets.causal.dml import DoubleFit, estimate_effect, walk_forward_splits
+from ml4t_assets.causal.effect import CausalEffect
 
 # The daily autocorrelation of the treatment's own part.
 FAST, SLOW = 0.3, 0.98

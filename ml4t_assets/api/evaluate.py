@@ -189,14 +189,11 @@ def evaluate(
                 csv_text(weights_table(backtest, market.dates, market.tickers)), encoding="utf-8"
             )
     if report is not None:
-        from ml4t_assets.api.scores_report import write_report
+        from ml4t_assets.api.scores_report import record_of, scores_facts, write_report
 
-        facts = vars(result) | options.model_dump() | {"cost_bps": rates.cost_bps}
-        facts |= {"daily": {"days": market.dates[ranked.steps], "ic": daily_ic}}
-        everyone = replace(everyone, returns=np.nan_to_num(index_returns[everyone.return_bars]))
-        write_report(
-            Path(report), facts, market.dates, backtest, everyone, backtester.holding_bars * strategy.tranches
-        )
+        facts = scores_facts(scored, options, rates, backtester.holding_bars, index.name if index else None)
+        record = record_of(backtest, market, strategy, index_returns, backtester.holding_bars)
+        write_report(Path(report), result, facts, record, market.dates[ranked.steps], daily_ic)
     return result
 
 

@@ -5,27 +5,39 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from ml4t_assets.api.notebook import Displayed
 from ml4t_assets.engine.asset import PHASES, Phase
 from ml4t_assets.errors import FitError, InputError
+from ml4t_assets.evaluation.period import PeriodFigures
+from ml4t_assets.report.wording import number, percent
 from ml4t_assets.run.resolved import ResolvedStudy
 from ml4t_assets.run.run import Run
+from ml4t_assets.run.validation_report import export, validation_report
 from ml4t_assets.stages.forecast.fits import fits_needed_by
 from ml4t_assets.stages.forecast.populations import by_ic
+from ml4t_assets.stages.results.assessment import Assessment
+from ml4t_assets.stages.results.report import Report
+from ml4t_assets.stages.strategy.costs import CostSweep
 from ml4t_assets.stages.strategy.holdout import HoldoutTest
 from ml4t_assets.study.spec import plain_name
 
 
 @dataclass(frozen=True)
-class RunResult:
+class RunResult(Displayed):
     """A fit is one configuration on one label and fold. The holdout refit counts.
 
     Attributes:
         selected: the hash of the selected strategy's validation backtest, if the run selected one.
-        report: the HTML file, if the run went that far.
+        report: the HTML file. After `until="backtests"` it covers validation only, and before that there is none.
         best_ic: for each label and family, the prediction set with the highest mean daily IC.
         strategy: the selected strategy's model, label, rules and Sharpe ratios.
         verdict: in plain words, whether its result can be told from luck.
+        break_even_bps: the cost a side at which it would do no better than its benchmark, or than cash.
+        record: in words, by period, what it earned beside the benchmark. After `until="backtests"`, that is
+            the best candidate's on validation.
     """
+
+    _shown_first = ("study", "verdict", "record", "strategy", "report")
 
     study: str
     fits_run: int
@@ -37,6 +49,8 @@ class RunResult:
     best_ic: list[dict[str, Any]]
     strategy: dict[str, Any] | None
     verdict: str | None
+    break_even_bps: float | None
+    record: dict[str, str]
     findings: list[str]
     seconds: float
 
@@ -81,7 +95,15 @@ def _summarise(run: Run, until: Phase, started: float) -> RunResult:
     made = (run.artifact(asset, label) for asset, label in run.slots() if asset.key in keys)
     fits = {fit.ref for artifact in made for fit in fits_needed_by(artifact)}
     sweeps = resolved.sweeps() if until != "predictions" else ()
-    report = resolved.artifact("report") if whole else None
+    report, path = None, None
+    if whole:
+        report = resolved.get(Report, "report")
+        path = run.workspace.root / next(iter(report.exports()))
+    elif until == "backtests":
+        report = validation_report(resolved)
+        path = export(resolved, report)
+    assessment, costs = (report.sources.assessment, report.sources.costs) if report else (None, None)
+    even = costs.read().facts["break_even"].get("cost_bps") if isinstance(costs, CostSweep) else None
     return RunResult(
         study=run.study.name,
         fits_run=len(fits & run.context.built),
@@ -89,13 +111,33 @@ def _summarise(run: Run, until: Phase, started: float) -> RunResult:
         prediction_sets=n_sets,
         backtests=sum(len(sweep.rows) for sweep in sweeps),
         selected=resolved.chosen.hash if whole and resolved.chosen else None,
-        report=run.workspace.root / next(iter(report.exports())) if report else None,
+        report=path,
         best_ic=_best_ic(resolved),
         strategy=_strategy(resolved) if whole else None,
-        verdict=report.summary().get("verdict") if report else None,
+        verdict=str(assessment.verdict) if whole and assessment else None,
+        break_even_bps=even["level"] if even else None,
+        record=_record(assessment) if assessment else {},
         findings=[finding.message for finding in resolved.plan.findings],
         seconds=time.monotonic() - started,
     )
+
+
+def _record(assessment: Assessment) -> dict[str, str]:
+    if not assessment.selection.chosen:
+        return {}
+    periods = {"Validation": assessment.judged.validation}
+    periods |= {"Holdout": assessment.holdout_figures} if assessment.tested else {}
+    return {name: _beside_the_benchmark(figures) for name, figures in periods.items()}
+
+
+def _beside_the_benchmark(figures: PeriodFigures) -> str:
+    own, other = figures.performance, figures.benchmark_performance
+    earned, rival = (own.cagr, other.cagr) if figures.spans_a_year else (own.total_return, other.total_return)
+    words = (
+        f"{percent(earned, '+.1%')} {'a year' if figures.spans_a_year else 'in all'} "
+        f"(benchmark {percent(rival, '+.1%')}), Sharpe {number(own.sharpe)} (benchmark {number(other.sharpe)})"
+    )
+    return words + f", information ratio {number(figures.information_ratio.estimate)}" * figures.long_only
 
 
 def _best_ic(resolved: ResolvedStudy) -> list[dict[str, Any]]:

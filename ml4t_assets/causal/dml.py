@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
 
 from ml4t_assets.arrays import Bools, Floats, Ints
 from ml4t_assets.causal.boosting import MIN_LEAF, Booster
+from ml4t_assets.causal.effect import CausalEffect
 from ml4t_assets.causal.placebo import BlockShuffle
 from ml4t_assets.causal.score_test import ScoreTest, freedom_for
 from ml4t_assets.causal.slope import panel_lags, panel_slope
@@ -19,36 +19,6 @@ from ml4t_assets.parallel import cores, map_threads
 DATE_BLOCKS = 6
 _MIN_BLOCK_DATES = 10
 _MIN_TRAINING_ROWS = 2 * MIN_LEAF  # with fewer, no tree can split
-
-
-@dataclass(frozen=True)
-class CausalEffect:
-    """The change in the outcome for one unit of the treatment, with the confounders held fixed.
-
-    Attributes:
-        n_obs, n_days: the rows and dates behind the estimate: all but the first block of dates.
-        se_hac, lags: Driscoll and Kraay's standard error, and its lags.
-        t, p_hac, low, high: the score test of no effect, and the effects that it does not reject at 5%.
-        freedom: that test's degrees of freedom.
-        naive_slope: the slope on the same rows with nothing held fixed.
-        p_placebo: (1 + placebos with abs(t) at least the observed)/(1 + placebos); NaN without any.
-        unmoved_share: the share of rows in runs too short for a placebo to move.
-    """
-
-    n_obs: int
-    n_days: int
-    effect: float
-    se_hac: float
-    t: float
-    p_hac: float
-    low: float
-    high: float
-    lags: int
-    freedom: int
-    naive_slope: float
-    p_placebo: float
-    placebo_t: tuple[float, ...]
-    unmoved_share: float
 
 
 def estimate_effect(
@@ -128,9 +98,8 @@ class DoubleFit:
         if (step[1:] < step[:-1]).any():
             raise ValueError("rows must be sorted by step")
         complete = _complete_rows(outcome, treatment, confounders)
-        step, symbol, outcome, treatment, confounders = (
-            values[complete] for values in (step, symbol, outcome, treatment, confounders)
-        )
+        step, symbol = step[complete], symbol[complete]
+        outcome, treatment, confounders = outcome[complete], treatment[complete], confounders[complete]
         splits = walk_forward_splits(step, clear_step[complete], horizon)
         scored = slice(splits[0][1][0], None)
         self.step, self.outcome, self.treatment = step[scored], outcome[scored], treatment[scored]

@@ -24,21 +24,26 @@ def probabilistic_sharpe(returns: Floats, benchmark: float = 0.0) -> float:
     return _NORMAL.cdf((ratio - benchmark) * math.sqrt((len(returns) - 1) / variance))
 
 
-def expected_max_sharpe(trial_sharpes: Floats, n_trials: float, widest: float = math.inf) -> float:
-    """The best Sharpe ratio that K trials without skill should give, at least 0.
+def expected_max(n_trials: float) -> float:
+    """The expected largest of K standard normal draws, at least 0.
 
-    sd(trial Sharpes)·[(1 − γ)·Φ⁻¹(1 − 1/K) + γ·Φ⁻¹(1 − 1/(K·e))], where γ is Euler's constant. A trial
-    whose Sharpe is NaN counts in K only. Without two defined Sharpes there was nothing to choose between.
-    The sd is taken to be `widest` at the most.
+    (1 − γ)·Φ⁻¹(1 − 1/K) + γ·Φ⁻¹(1 − 1/(K·e)), where γ is Euler's constant.
     """
-    sharpes = np.asarray(trial_sharpes, dtype=np.float64)
-    defined = sharpes[np.isfinite(sharpes)]
-    if n_trials <= 1 or len(defined) < 2:
+    if n_trials <= 1:
         return 0.0
     near, far = _NORMAL.inv_cdf(1 - 1 / n_trials), _NORMAL.inv_cdf(1 - 1 / (n_trials * math.e))
-    return min(float(defined.std(ddof=1)), widest) * max(
-        (1 - np.euler_gamma) * near + np.euler_gamma * far, 0.0
-    )
+    return max((1 - np.euler_gamma) * near + np.euler_gamma * far, 0.0)
+
+
+def spread(sharpes: Floats) -> float:
+    """The sd of those that are defined. Without two, there was nothing to choose between."""
+    defined = np.asarray(sharpes, dtype=np.float64)[np.isfinite(sharpes)]
+    return float(defined.std(ddof=1)) if len(defined) > 1 else 0.0
+
+
+def expected_max_sharpe(trial_sharpes: Floats, n_trials: float) -> float:
+    """The best Sharpe ratio that K trials without skill should give. A NaN counts in K only."""
+    return spread(trial_sharpes) * expected_max(n_trials)
 
 
 def deflated_sharpe(returns: Floats, trial_sharpes: Floats, n_trials: float) -> float:

@@ -2,19 +2,55 @@
 
 import math
 from dataclasses import dataclass
+from datetime import date
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
 from ml4t_assets.arrays import Dates, Floats, Ints
-from ml4t_assets.backtest.performance import ROUNDING, performance, sharpe
-from ml4t_assets.evaluation.bootstrap import paired_sharpe_difference, sharpe_interval
-from ml4t_assets.evaluation.deflation import expected_max_sharpe, probabilistic_sharpe
+from ml4t_assets.backtest.performance import Performance, performance, sharpe
+from ml4t_assets.evaluation.bootstrap import Interval, paired_sharpe_difference, sharpe_interval
+from ml4t_assets.evaluation.deflation import probabilistic_sharpe
 from ml4t_assets.evaluation.hac import varies
 
 # PSR rests on the central limit theorem, so a shorter period is not tested.
 FEWEST_BARS = 24
+
+
+@dataclass(frozen=True)
+class PeriodFigures:
+    """Annual figures, net of costs. Those that involve the benchmark use the days that it has.
+
+    Attributes:
+        over_benchmark: the strategy's Sharpe ratio less the benchmark's.
+        edge_sharpe, edge_p: of the return with the benchmark hedged out, and how often luck matches it.
+        information_ratio, tracking_error: against the benchmark if `long_only`, and otherwise against cash.
+        psr: the confidence that the Sharpe ratio is above zero.
+        net_of_interest: whether a risk-free rate was taken from the edge.
+    """
+
+    start: date
+    end: date
+    bars: int
+    bars_per_year: int
+    performance: Performance
+    benchmark_performance: Performance
+    sharpe: Interval
+    benchmark_sharpe: Interval
+    over_benchmark: Interval
+    edge_sharpe: Interval
+    edge_p: float
+    information_ratio: Interval
+    tracking_error: float
+    psr: float
+    beta: float
+    long_only: bool
+    net_of_interest: bool
+
+    @property
+    def spans_a_year(self) -> bool:
+        """Whether a return a year says more than the total would. A few bars short of a year will do."""
+        return self.bars >= 0.95 * self.bars_per_year
 
 
 @dataclass(frozen=True)
@@ -23,9 +59,10 @@ class Period:
 
     Attributes:
         benchmark: NaN on a day that it lacks.
-        interest: each day's risk-free return, if known.
-        invested: the share of NAV that the strategy ties up: 0 for a self-financing book, whose return is
-            an excess return already, since the ledger pays nothing on cash.
+        holding: the bars for which a position is held.
+        interest: each day's risk-free return, if a file gives it.
+        long_only: whether the book ties up its NAV. One that finances itself has an excess return already.
+        cash_rate: what the ledger paid on cash, a bar. It is no part of any Sharpe ratio.
     """
 
     days: Dates
@@ -34,11 +71,21 @@ class Period:
     bars_per_year: int
     holding: int
     interest: Floats | None = None
-    invested: float = 1.0
+    long_only: bool = True
+    cash_rate: float = 0.0
+
+    @property
+    def over_cash(self) -> Floats:
+        return self.returns - self.cash_rate
 
     @property
     def excess(self) -> Floats:
-        return self.returns if self.interest is None else self.returns - self.invested * self.interest
+        return self.returns - self._rate if self.long_only else self.over_cash
+
+    @property
+    def active(self) -> Floats:
+        """The return over the benchmark's, or over cash for a book that finances itself."""
+        return (self.returns - self.benchmark)[self._shared] if self.long_only else self.over_cash
 
     @cached_property
     def beta(self) -> float:
@@ -56,42 +103,41 @@ class Period:
         """How often a strategy without an edge would show one as large."""
         return 1 - probabilistic_sharpe(self.edge) if len(self.edge) >= FEWEST_BARS else math.nan
 
-    def edge_threshold(self, trial_sharpes: Floats) -> float:
-        """The edge that the luckiest of these trials would show. All Sharpe ratios are per bar.
+    def figures(self) -> PeriodFigures:
+        """Its figures, with a bootstrap interval for each ratio."""
+        year, holding, shared = self.bars_per_year, self.holding, self._shared
+        own, market = self.over_cash[shared], self.benchmark[shared] - self.cash_rate
+        return PeriodFigures(
+            start=self.days[0].item(),
+            end=self.days[-1].item(),
+            bars=len(self.days),
+            bars_per_year=year,
+            performance=performance(self.returns, year, self.cash_rate),
+            benchmark_performance=performance(self.benchmark[shared], year, self.cash_rate),
+            sharpe=sharpe_interval(self.over_cash, year, holding),
+            benchmark_sharpe=sharpe_interval(market, year, holding),
+            over_benchmark=paired_sharpe_difference(own, market, year, holding),
+            edge_sharpe=sharpe_interval(self.edge, year, holding),
+            edge_p=self.edge_p,
+            information_ratio=sharpe_interval(self.active, year, holding),
+            tracking_error=performance(self.active, year).volatility,
+            psr=probabilistic_sharpe(self.over_cash),
+            beta=self.beta,
+            long_only=self.long_only,
+            net_of_interest=self.interest is not None or self.cash_rate > 0,
+        )
 
-        Hedging takes out risk, and so spreads Sharpe ratios wider. But luck spreads them by one standard
-        error at most: more than that is skill or costs, and would make a real signal its own hurdle.
-        """
-        if (risk := self.edge.std()) <= ROUNDING:
-            return math.nan
-        hedged = trial_sharpes * max(float(self.returns.std() / risk), 1.0)
-        return expected_max_sharpe(hedged, len(hedged), widest=1 / math.sqrt(len(self.edge)))
+    @cached_property
+    def _shared(self) -> Ints:
+        return np.flatnonzero(~np.isnan(self.benchmark))
 
-    def describe(self) -> dict[str, Any]:
-        """Its figures, with a bootstrap interval for each Sharpe ratio."""
-        year, holding, shared = self.bars_per_year, self.holding, ~np.isnan(self.benchmark)
-        own, market = self.returns[shared], self.benchmark[shared]
-        return {
-            "start": self.days[0],
-            "end": self.days[-1],
-            "bars": len(self.days),
-            "performance": performance(self.returns, year)._asdict(),
-            "benchmark_performance": performance(market, year)._asdict(),
-            "sharpe": sharpe_interval(self.returns, year, holding),
-            "benchmark_sharpe": sharpe_interval(market, year, holding),
-            "over_benchmark": paired_sharpe_difference(own, market, year, holding),
-            "edge_sharpe": sharpe_interval(self.edge, year, holding),
-            "psr": probabilistic_sharpe(self.returns),
-            "beta": self.beta,
-            "invested": self.invested,
-            "net_of_interest": self.interest is not None,
-        }
+    @property
+    def _rate(self) -> Floats | float:
+        return self.cash_rate if self.interest is None else self.interest
 
     @cached_property
     def _excess_pair(self) -> tuple[Floats, Floats]:
-        shared = ~np.isnan(self.benchmark)
-        market = self.benchmark if self.interest is None else self.benchmark - self.interest
-        return self.excess[shared], market[shared]
+        return self.excess[self._shared], (self.benchmark - self._rate)[self._shared]
 
 
 def on_days(days: Dates, known_days: Dates, returns: Floats) -> Floats:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ml4t_assets.arrays import Bools, Floats, Ints
+from ml4t_assets.evaluation.bootstrap import Interval
 from ml4t_assets.evaluation.hac import hac_mean, varies
 
 
@@ -33,6 +34,10 @@ class IcSummary:
     pct_positive: float
     folds: tuple[int, ...]
     fold_ic: tuple[float, ...]
+
+    @property
+    def interval(self) -> Interval:
+        return Interval(self.ic_daily_mean, self.ic_low, self.ic_high)
 
 
 def summarise_ic(

@@ -17,31 +17,41 @@ _HEADLINES: dict[Outcome, str] = {
     "contradicted": "The holdout does not bear out validation.",
     "benchmark": "This cannot be told from holding the benchmark.",
     "luck": "This cannot be told from luck.",
-    "loss": "No strategy made money.",
-    "nothing": "Nothing could be selected.",
 }
 
 
 @dataclass(frozen=True)
 class Evidence:
-    """Sharpe ratios are annual and net of costs. What does not exist, or is undefined, is NaN.
+    """Ratios are annual and returns are totals, all net of costs. What does not exist, or is undefined, is NaN.
 
     Attributes:
-        deflated, edge_deflated: the deflated Sharpe ratio on validation, of the return and of the edge.
+        ideas: how many formulas were looked at on validation.
+        any_profit: whether any candidate made money on validation.
+        by_information_ratio: whether that, and not the Sharpe ratio, selected the strategy.
+        deflated, edge_deflated, active_deflated: the deflated Sharpe ratio on validation of the return, of
+            the edge, and of the return less the benchmark's.
         edge_low, holdout_edge_low: the lower end of the 95% bootstrap interval of the edge's Sharpe ratio.
         holdout_p: 1 − PSR of the edge on the holdout.
         attempts: how many different strategies have been tried on the holdout.
     """
 
     trials: int
+    ideas: int = 0
+    any_profit: bool = False
+    by_information_ratio: bool = False
     sharpe: float = math.nan
+    information_ratio: float = math.nan
+    total_return: float = math.nan
     deflated: float = math.nan
     edge_deflated: float = math.nan
-    holdout_sharpe: float = math.nan
-    holdout_edge: float = math.nan
-    holdout_p: float = math.nan
+    active_deflated: float = math.nan
     edge_low: float = math.nan
+    holdout_sharpe: float = math.nan
+    holdout_information_ratio: float = math.nan
+    holdout_return: float = math.nan
+    holdout_edge: float = math.nan
     holdout_edge_low: float = math.nan
+    holdout_p: float = math.nan
     holdout_ruined: bool = False
     attempts: int = 0
 
@@ -49,6 +59,25 @@ class Evidence:
     def adjusted_p(self) -> float:
         """`holdout_p`, with Bonferroni's allowance for every attempt."""
         return min(self.holdout_p * max(self.attempts, 1), 1.0)
+
+    @property
+    def confidence(self) -> float:
+        """The probability that validation beats luck: in its edge, and in the ratio it was selected on."""
+        if self.by_information_ratio and not self.active_deflated >= self.edge_deflated:
+            return self.active_deflated
+        return self.edge_deflated
+
+    @property
+    def tried(self) -> str:
+        """Everything that counts against it, in words."""
+        counts = {"trial": self.trials, "idea": self.ideas}
+        return " and ".join(
+            f"{total:,} {noun}{'s' * (total != 1)}" for noun, total in counts.items() if total
+        )
+
+    @property
+    def trails_on_holdout(self) -> bool:
+        return self.by_information_ratio and self.holdout_information_ratio <= 0
 
 
 @dataclass(frozen=True)
@@ -61,56 +90,88 @@ class Verdict:
         return f"{self.headline} {self.reason}"
 
 
-def judge(evidence: Evidence) -> Verdict:
-    """Skill needs a profit on validation, and an edge that passes one of two tests.
+def judge(found: Evidence) -> Verdict:
+    """Skill needs a gain on validation in what was selected on, and an edge that passes one of two tests.
 
     Either the holdout shows it, or it survives deflation on validation and the holdout has the same sign.
     PSR takes bars to be independent, so one lucky month can satisfy it. Each test therefore also needs the
-    block bootstrap's interval to lie above zero.
+    block bootstrap's interval to lie above zero. Whatever the outcome, a loss is in the headline.
+
+    Example:
+        >>> judge(Evidence(trials=40, sharpe=0.3, total_return=0.2, holdout_return=-0.27)).headline
+        'This cannot be told from luck. It lost 27% on the holdout.'
     """
-    outcome, reason = _decide(evidence)
-    return Verdict(outcome, _HEADLINES[outcome], reason)
-
-
-def _decide(found: Evidence) -> tuple[Outcome, str]:
     if math.isnan(found.sharpe):
-        return "nothing", "Every backtest went insolvent or held nothing, or they share too few dates."
-    if found.sharpe <= 0:
-        return (
-            "loss",
-            f"After costs, the best candidate has a Sharpe ratio of {found.sharpe:.2f} on validation.",
+        reason = "Every backtest went insolvent or held nothing, or they share too few dates."
+        return Verdict("nothing", "Nothing could be selected.", reason)
+    outcome, reason = _tested(found)
+    # A book that is run against a benchmark may lose with it, and still show skill.
+    excused = found.by_information_ratio and found.information_ratio > 0 and outcome == "skill"
+    if found.total_return < 0 and not excused:
+        headline = "The selected strategy lost money." if found.any_profit else "No strategy made money."
+        return Verdict("loss", headline, f"After costs {_losses(found).lower()} {_ratio(found)}")
+    if found.by_information_ratio and not found.information_ratio > 0:
+        return Verdict(
+            "benchmark", f"No strategy beat the benchmark. {_losses(found)}".rstrip(), _ratio(found)
         )
+    if found.sharpe <= 0 and not excused:
+        return Verdict("loss", f"No strategy earned more than cash. {_losses(found)}".rstrip(), _ratio(found))
+    return Verdict(outcome, f"{_HEADLINES[outcome]} {_losses(found)}".rstrip(), reason)
+
+
+def _losses(found: Evidence) -> str:
+    periods = {"validation": found.total_return, "the holdout": found.holdout_return}
+    lost = [f"{_share(-total)} on {name}" for name, total in periods.items() if total < 0]
+    return f"It lost {' and '.join(lost)}." if lost else ""
+
+
+def _ratio(found: Evidence) -> str:
+    if found.by_information_ratio:
+        return f"The highest information ratio on validation is {found.information_ratio:.2f}."
+    return f"The highest Sharpe ratio on validation is {found.sharpe:.2f}."
+
+
+def _share(value: float) -> str:
+    return "under 0.1%" if value < 0.001 else f"{value:.1%}" if value < 0.1 else f"{value:.0%}"
+
+
+def _tested(found: Evidence) -> tuple[Outcome, str]:
     if found.holdout_ruined:
-        return "contradicted", "The strategy made money on validation, and went insolvent on the holdout."
+        return "contradicted", "The strategy went insolvent on the holdout."
     holdout = _holdout_clause(found)
-    if found.adjusted_p <= HOLDOUT_LEVEL and found.holdout_edge_low > 0:
-        loss = " Its exposure to the benchmark still made it lose money there." * (found.holdout_sharpe < 0)
-        return "skill", f"{holdout[0].upper()}{holdout[1:]}.{loss}"
-    luck = f"the luckiest of {found.trials:,} trials" if found.trials > 1 else "luck"
-    if found.edge_deflated >= DEFLATED_LEVEL and found.edge_low > 0:
+    if _holdout_passes(found):
+        return "skill", f"{holdout[0].upper()}{holdout[1:]}."
+    luck = f"the luckiest of {found.tried}" if found.trials + found.ideas > 1 else "luck"
+    if found.confidence >= DEFLATED_LEVEL and found.edge_low > 0:
         opening = f"On validation its edge over the benchmark is more than {luck} would show"
         if math.isnan(found.holdout_sharpe):
             return "skill", f"{opening}, but {holdout}."
-        if found.holdout_edge > 0:
+        if found.holdout_edge > 0 and not found.trails_on_holdout:
             return "skill", f"{opening}. The holdout has an edge too, though too small to prove it alone."
         return "contradicted", f"{opening}, but {holdout}."
-    if found.deflated >= DEFLATED_LEVEL:
+    # The Sharpe ratio is not deflated for ideas, so it may pass where the benchmark has nothing to do with it.
+    if found.deflated >= DEFLATED_LEVEL and not found.ideas:
         return "benchmark", f"Its edge over the benchmark is no more than {luck} could show, and {holdout}."
     return "luck", f"Its validation result is no more than {luck} could show, and {holdout}."
+
+
+def _holdout_passes(found: Evidence) -> bool:
+    return found.adjusted_p <= HOLDOUT_LEVEL and found.holdout_edge_low > 0 and not found.trails_on_holdout
 
 
 def _holdout_clause(found: Evidence) -> str:
     if math.isnan(found.holdout_sharpe):
         return "no holdout has tested it"
-    if found.holdout_sharpe < 0 and not (found.holdout_edge_low > 0 and found.adjusted_p <= HOLDOUT_LEVEL):
-        return "it lost money on the holdout"
+    if found.holdout_return < 0 and not found.holdout_edge > 0:
+        return "it showed no edge on the holdout"
+    if found.trails_on_holdout:
+        return "it trailed the benchmark on the holdout"
     if not found.holdout_edge > 0:
         return "its exposure to the benchmark explains all that it made on the holdout"
     if math.isnan(found.holdout_p) or math.isnan(found.holdout_edge_low):
         return "the holdout is too short to tell"
     if found.holdout_edge_low <= 0:
         return "the 95% interval of its edge on the holdout includes zero"
-    chance = found.adjusted_p
-    often = "under 0.1%" if chance < 0.001 else f"{chance:.1%}" if chance < 0.1 else f"{chance:.0%}"
     tried = f", allowing for the {found.attempts} strategies tried on it" * (found.attempts > 1)
+    often = _share(found.adjusted_p)
     return f"on the holdout, luck would match its edge over the benchmark {often} of the time{tried}"

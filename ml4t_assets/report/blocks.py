@@ -4,7 +4,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
-Data = Mapping[str, Any]
+import polars as pl
+
+# A trace or a layout, as plotly takes it.
+Plotly = Mapping[str, Any]
 Tone = Literal["good", "unclear", "bad", "plain"]
 
 
@@ -27,6 +30,13 @@ class Notes:
     title: str
     items: Sequence[str]
     tone: Tone = "plain"
+
+
+@dataclass(frozen=True)
+class Facts:
+    """Short statements, each under its name."""
+
+    facts: Mapping[str, str]
 
 
 @dataclass(frozen=True)
@@ -56,24 +66,66 @@ class Answers:
 
 @dataclass(frozen=True)
 class Table:
-    """A long table shows its first rows until it is unfolded. The row at `marked` stands out."""
+    """A long table shows its first rows until it is unfolded. The row at `marked` stands out.
+
+    In a `signed` table, figures below zero are in red.
+    """
 
     title: str
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
     note: str = ""
     marked: int | None = None
+    signed: bool = False
+
+
+@dataclass(frozen=True)
+class Column:
+    """A column of numbers in a `DatedTable`, shown with so many decimals."""
+
+    heading: str
+    decimals: int
+    percent: bool = False
+
+
+@dataclass(frozen=True)
+class DatedTable:
+    """Rows of `timestamp`, `symbol` and each of `columns`. The first of those ranks a date's rows by size.
+
+    Attributes:
+        most_rows: what the page may hold. Beyond it, each date but the last keeps only its largest.
+        latest: whether a date without rows shows the last one that has some.
+    """
+
+    title: str
+    rows: pl.DataFrame
+    columns: Mapping[str, Column]
+    most_rows: int
+    latest: bool = False
+
+
+@dataclass(frozen=True)
+class ByDate:
+    """Tables for whichever of the ISO `days` the reader picks, at first the last."""
+
+    days: Sequence[str]
+    tables: Sequence[DatedTable]
 
 
 @dataclass(frozen=True)
 class Chart:
-    """A plotly figure. Plotly reads tags in its labels, so user text in `traces` and `layout` must be `inert`."""
+    """A plotly figure. Plotly reads tags in its labels, so user text in `traces` and `layout` must be `inert`.
+
+    Traces that have a name and one colour make the legend. Without `alt`, the text for those who cannot see
+    the chart is worked out from the traces.
+    """
 
     title: str
-    traces: Sequence[Data]
-    layout: Data
+    traces: Sequence[Plotly]
+    layout: Plotly
     note: str = ""
     height: int = 300
+    alt: str = ""
 
 
 @dataclass(frozen=True)
@@ -85,12 +137,12 @@ class Columns:
 
 @dataclass(frozen=True)
 class Tabs:
-    """One of several panels at a time, by name. A single panel has no tab."""
+    """One of several panels at a time, by name. A single panel has no tab, and print shows them all."""
 
     panels: Mapping[str, Sequence["Block"]]
 
 
-Block = Banner | Text | Notes | Tiles | Answers | Table | Chart | Columns | Tabs
+Block = Banner | Text | Notes | Facts | Tiles | Answers | Table | ByDate | Chart | Columns | Tabs
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Plotly figures as plain data, in the page's colours."""
+"""Plotly figures as plain data. A colour is a variable of the style sheet, so that it follows the theme."""
 
 import html
 from collections.abc import Mapping, Sequence
@@ -6,16 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from ml4t_assets.arrays import Floats
-from ml4t_assets.report.blocks import Chart, Data
+from ml4t_assets.arrays import Dates, Floats
+from ml4t_assets.evaluation.bootstrap import Interval
+from ml4t_assets.report.blocks import Chart, Plotly
+from ml4t_assets.report.wording import side
 
-INK, BLUE, PALE_BLUE, GREY, AMBER, RED = "#1c2733", "#1d5fa7", "#9dbfe3", "#8a96a3", "#b9770e", "#b5402f"
+INK, BLUE, PALE_BLUE, GREY, PALE_GREY, AMBER, RED, BLUE_WASH = (
+    f"var(--{name})"
+    for name in ("ink", "blue", "pale-blue", "grey", "pale-grey", "amber", "red", "blue-wash")
+)
+PALETTE = (BLUE, AMBER, "var(--green)", RED, "var(--purple)", "var(--cyan)", "var(--brown)", "var(--pink)")
 Values = Sequence[float | None] | Floats
-_SERIES: dict[str, tuple[str, dict[str, Any]]] = {
-    "benchmark": ("Benchmark", {"color": GREY, "width": 1.3}),
-    "gross": ("Before trading costs", {"color": PALE_BLUE, "width": 1.5}),
-    "net": ("Strategy, net", {"color": BLUE, "width": 2}),
-}
 
 
 def inert(text: str) -> str:
@@ -25,11 +26,19 @@ def inert(text: str) -> str:
 
 def points(values: Values) -> list[float | None]:
     """Six significant digits, with a gap for what is undefined."""
-    return [float(f"{value:.6g}") if np.isfinite(value) else None for value in np.array(values, dtype=float)]
+    numbers = np.array(values, dtype=float)
+    return [
+        float(f"{x:.6g}") if ok else None
+        for x, ok in zip(numbers.tolist(), np.isfinite(numbers), strict=True)
+    ]
 
 
 def axis(title: str = "", **settings: Any) -> dict[str, Any]:
     return {"title": {"text": inert(title)}, **settings}
+
+
+def percent_axis(title: str = "", **settings: Any) -> dict[str, Any]:
+    return axis(title, tickformat=".1~%", hoverformat=".1%", **settings)
 
 
 def names_axis(**settings: Any) -> dict[str, Any]:
@@ -39,6 +48,12 @@ def names_axis(**settings: Any) -> dict[str, Any]:
 
 def rows_height(rows: int) -> int:
     return max(150, 80 + 24 * rows)
+
+
+def stroke(position: int) -> dict[str, Any]:
+    """A line that differs from those at other positions."""
+    dash = ("solid", "dot", "dash")[position // len(PALETTE) % 3]
+    return {"color": PALETTE[position % len(PALETTE)], "dash": dash, "width": 1.5}
 
 
 def upright(x: float, label: str, color: str, level: int = 0) -> dict[str, Any]:
@@ -52,85 +67,79 @@ def upright(x: float, label: str, color: str, level: int = 0) -> dict[str, Any]:
     }
 
 
-def growth(returns: Values) -> Floats:
-    """What 1 becomes. A bar without a return leaves it as it is."""
-    return np.cumprod(1 + np.nan_to_num(np.array(returns, dtype=float)))
+def line(name: str, days: Dates, values: Values, style: Plotly) -> dict[str, Any]:
+    x = days.astype("datetime64[D]").astype(str).tolist()
+    return {"x": x, "y": points(values), "mode": "lines", "name": inert(name), "line": style}
 
 
-def nav_chart(
-    title: str, series: Data, note: str = "", holdout: Sequence[str] = (), height: int = 320
+def time_chart(
+    title: str,
+    lines: Sequence[Plotly],
+    y_axis: Plotly,
+    note: str = "",
+    holdout: Dates | None = None,
+    height: int = 280,
 ) -> Chart:
-    """`series` has `days`, and returns under `net` and perhaps `gross` and `benchmark`."""
-    navs = {name: growth(series[name]) for name in _SERIES if name in series}
-    low, high = min(nav.min() for nav in navs.values()), max(nav.max() for nav in navs.values())
-    scale = {"type": "log"} if low > 0 and high > 10 * low else {}
-    layout = {"yaxis": axis("NAV" + ", log scale" * bool(scale), hoverformat=".3f", zeroline=False, **scale)}
-    shapes = [_shading(*holdout)] if holdout else []
-    return Chart(title, _lines(series["days"], navs), layout | _TIME | {"shapes": shapes}, note, height)
-
-
-def drawdown_chart(series: Data) -> Chart:
-    navs = {name: growth(series[name]) for name in ("benchmark", "net") if name in series}
-    traces = _lines(
-        series["days"], {name: nav / np.maximum.accumulate(nav.clip(1)) - 1 for name, nav in navs.items()}
-    )
-    traces[-1] |= {
-        "fill": "tozeroy",
-        "fillcolor": "rgba(29,95,167,0.12)",
-        "line": {"color": BLUE, "width": 1.2},
+    """Lines over dates, with the days of the `holdout` shaded."""
+    layout = {
+        "xaxis": {"type": "date", "showgrid": False, "hoverformat": "%Y-%m-%d"},
+        "yaxis": y_axis,
+        "hovermode": "x unified",
+        "shapes": [] if holdout is None else [_shading(str(holdout[0]), str(holdout[-1]))],
     }
-    return Chart("Drawdown", traces, {"yaxis": axis(tickformat=".0%", hoverformat=".1%")} | _TIME, height=260)
+    return Chart(title, lines, layout, note, height)
 
 
-def forest(
-    title: str, names: Sequence[str], rows: Sequence[Data], key: str, x_title: str, note: str
-) -> Chart:
-    """Each row's `key` with its interval from `low` to `high`. Those that exclude zero are in colour."""
-    centre, low, high = (np.array([row[name] for row in rows], dtype=float) for name in (key, "low", "high"))
+def forest(title: str, rows: Mapping[str, Interval], x_title: str, note: str, form: str = "+.2f") -> Chart:
+    """Each estimate with its interval. Those that exclude zero are in colour."""
+    centre, low, high = np.array([(row.estimate, row.low, row.high) for row in rows.values()]).T
     errors = {"array": points(high - centre), "arrayminus": points(centre - low), "color": GREY, "width": 0}
     trace = {
         "x": points(centre),
-        "y": [inert(name) for name in names],
+        "y": [inert(name) for name in rows],
         "mode": "markers",
-        "marker": {"size": 9, "color": np.where((low > 0) | (high < 0), BLUE, GREY).tolist()},
+        "orientation": "h",
+        "marker": {"size": 9, "color": [BLUE if side(row) else GREY for row in rows.values()]},
         "error_x": errors,
         "hoverinfo": "x+y",
     }
-    layout = {"xaxis": axis(x_title, rangemode="tozero"), "yaxis": names_axis()}
+    layout = {"xaxis": axis(x_title, rangemode="tozero", hoverformat=form), "yaxis": names_axis()}
     return Chart(title, [trace], layout, note, rows_height(len(rows)))
 
 
-def heatmap(values: Sequence[Values], columns: Sequence[object], names: Sequence[str]) -> dict[str, Any]:
-    """Blue above zero and red below. An undefined cell is left empty."""
+def heatmap(
+    values: Sequence[Values], columns: Sequence[object], names: Sequence[str], form: str = ""
+) -> dict[str, Any]:
+    """Blue above zero and red below. An undefined cell is left empty. With a `form`, cells show their values."""
+    shown = {"texttemplate": f"%{{z:{form}}}", "zhoverformat": form, "showscale": False} if form else {}
     return {
         "type": "heatmap",
         "z": [points(row) for row in values],
         "x": [str(column) for column in columns],
         "y": [inert(name) for name in names],
         "zmid": 0,
-        "colorscale": [[0, RED], [0.5, "#f6f7f9"], [1, BLUE]],
+        "colorscale": [[0, RED], [0.5, "var(--wash)"], [1, BLUE]],
         "colorbar": {"thickness": 8, "outlinewidth": 0, "exponentformat": "e"},
         "xgap": 2,
         "ygap": 2,
         "hoverongaps": False,
         "hoverinfo": "x+y+z",
+        **shown,
     }
 
 
-_TIME: dict[str, Any] = {
-    "xaxis": {"type": "date", "showgrid": False, "hoverformat": "%Y-%m-%d"},
-    "hovermode": "x unified",
-}
-
-
-def _lines(days: Sequence[str], values: Mapping[str, Floats]) -> list[dict[str, Any]]:
-    return [
-        {"x": days, "y": points(line), "mode": "lines", "name": _SERIES[name][0], "line": _SERIES[name][1]}
-        for name, line in values.items()
+def legend(chart: Chart) -> list[tuple[int, str, str]]:
+    """The position, name and colour of each trace that a legend must tell apart."""
+    entries = [
+        (position, html.unescape(trace["name"]), color)
+        for position, trace in enumerate(chart.traces)
+        if "name" in trace
+        and isinstance(color := (trace.get("line", {}) | trace.get("marker", {})).get("color"), str)
     ]
+    return entries if len(entries) > 1 and chart.layout.get("showlegend", True) else []
 
 
 def _shading(start: str, end: str) -> dict[str, Any]:
     label = {"text": "Holdout", "textposition": "top center", "yanchor": "bottom", "font": {"color": AMBER}}
     area = {"type": "rect", "x0": start, "x1": end, "yref": "paper", "y0": 0, "y1": 1, "layer": "below"}
-    return area | {"fillcolor": "rgba(214,158,46,0.12)", "line": {"width": 0}, "label": label}
+    return area | {"fillcolor": "var(--amber-wash)", "line": {"width": 0}, "label": label}

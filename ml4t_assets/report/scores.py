@@ -1,74 +1,83 @@
 """The page of outside scores that were evaluated without a study."""
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
 
 from ml4t_assets.evaluation.verdict import HOLDOUT_LEVEL
-from ml4t_assets.report.blocks import Banner, Block, Chart, Columns, Data, Notes, Page, Section, Tile, Tiles
-from ml4t_assets.report.charts import BLUE, axis, drawdown_chart, nav_chart, points
-from ml4t_assets.report.records import record_table, yearly_table
+from ml4t_assets.report.blocks import Banner, Block, Chart, Facts, Notes, Page, Section, Tile, Tiles
+from ml4t_assets.report.caveats import caveats
+from ml4t_assets.report.charts import BLUE, axis, line, time_chart
+from ml4t_assets.report.data import Record, ScoresData
+from ml4t_assets.report.sections import holdings, returns
 from ml4t_assets.report.wording import bounds, counted, ic, number, percent, probability, side, span
 
 
-def scores_page(found: Data) -> Page:
-    facts = [
-        span(min(found["nav"]), max(found["nav"])),
-        f"a horizon of {counted(found['horizon'], 'bar')}",
-        f"a lag of {counted(found['lag'], 'bar')}",
-        f"{found['cost_bps']:g} bp a side",
-    ]
-    return Page("Evaluation of scores", " · ".join(facts), [Section("Verdict", list(_blocks(found)))])
-
-
-def _blocks(found: Data) -> Iterator[Block]:
-    yield _banner(found)
-    interval = bounds({"low": found["ic_low"], "high": found["ic_high"]}, "+.4f")
-    sharpe = f"95%: {bounds(found['period']['sharpe'])}" if "period" in found else ""
-    yield Tiles(
-        [
-            Tile("Mean daily IC", ic(found["ic_daily_mean"]), f"95%: {interval}"),
-            Tile("Sharpe", number(found["sharpe"]), sharpe),
-            Tile("Return a year", percent(found["cagr"]), f"{percent(found['total_return'], '+.1%')} in all"),
-            Tile("Deepest drawdown", percent(found["max_drawdown"])),
-            Tile("Turnover", number(found["turnover"], ",.1f"), "times NAV a year"),
+def scores_page(scores: ScoresData) -> Page:
+    sections, subtitle = [Section("Verdict", list(_blocks(scores)))], "Nothing was traded"
+    if record := scores.record:
+        subtitle = f"Tested from {span(record.figures.start, record.figures.end)}"
+        sections += [
+            Section("Returns", list(returns.blocks([record]))),
+            Section("Holdings", list(holdings.blocks([record]))),
         ]
-    )
-    if series := found.get("series"):
-        yield nav_chart(
-            "Growth of 1, after costs", series, "The benchmark holds every scored name in equal weights."
-        )
-        yield Columns([_cumulative_ic(found), drawdown_chart(series)])
-        yield Columns([record_table("Record", found["period"]), yearly_table(series)])
-    free = ["Trading is free here. Set --cost-bps to what you would pay."] * (not found["cost_bps"])
-    yield Notes("Before you rely on this", [*free, *found["findings"]], "unclear")
+    return Page("Evaluation of scores", subtitle, [*sections, Section("Forecasts", [_cumulative_ic(scores)])])
 
 
-def _banner(found: Data) -> Banner:
-    held = f"The portfolio is {found['strategy']}."
-    if not found["solvent"]:
+def _blocks(scores: ScoresData) -> Iterator[Block]:
+    record = scores.record
+    yield _banner(record, f"The portfolio is {scores.strategy}.")
+    yield Facts(scores.facts)
+    mean_ic = Tile("Mean daily IC", ic(scores.ic.estimate), f"95%: {bounds(scores.ic, '+.4f')}")
+    yield Tiles([mean_ic, *(_tiles(record, scores.break_even_bps) if record else ())])
+    if record:
+        yield returns.growth_chart("Growth of 1, after costs", [record])
+    warnings = caveats([record]) if record else ()
+    yield Notes("Before you rely on this", list(dict.fromkeys([*warnings, *scores.findings])), "unclear")
+
+
+def _tiles(record: Record, break_even_bps: float) -> Iterator[Tile]:
+    figures = record.figures
+    own, benchmark = figures.performance, figures.benchmark_performance
+    yield Tile("Sharpe", number(figures.sharpe.estimate), f"95%: {bounds(figures.sharpe)}")
+    if figures.long_only:
+        ratio = figures.information_ratio
+        yield Tile("Information ratio", number(ratio.estimate), f"95%: {bounds(ratio)}")
+    yield Tile("Return a year", percent(own.cagr), f"benchmark {percent(benchmark.cagr)}")
+    yield Tile("Deepest drawdown", percent(own.max_drawdown), f"benchmark {percent(benchmark.max_drawdown)}")
+    even = f"{break_even_bps:,.1f} bp" if break_even_bps > 0 else "none"
+    yield Tile("Break-even cost", even, f"a side, against {'the benchmark' if figures.long_only else 'cash'}")
+
+
+def _banner(record: Record | None, held: str) -> Banner:
+    if record and not record.solvent:
         return Banner("The strategy went insolvent.", [held], "bad")
-    if found["sharpe"] is None:
+    if not record or math.isnan(record.figures.sharpe.estimate):
         return Banner(
             "There is nothing to judge.", ["The scores held no position, or for too few bars."], "plain"
         )
-    if found["sharpe"] <= 0:
-        return Banner("These scores lost money.", [held], "bad")
-    chance = (
-        f"With the benchmark hedged out, the chance that luck does as well is {probability(found['edge_p'])}."
+    figures = record.figures
+    total, benchmark = figures.performance.total_return, figures.benchmark_performance.total_return
+    earned = (
+        f"They returned {percent(total, '+,.1%')}, and the benchmark {percent(benchmark, '+,.1%')}. {held}"
     )
-    if found["edge_p"] is None or found["edge_p"] > HOLDOUT_LEVEL:
-        return Banner("This cannot be told from luck.", [chance, held], "unclear")
-    if side(edge := found["period"]["edge_sharpe"]) <= 0:
-        doubt = f"With the benchmark hedged out, the 95% interval of its Sharpe ratio is {bounds(edge)}."
-        return Banner("This cannot be told from luck.", [doubt, held], "unclear")
+    chance = (
+        f"With the benchmark hedged out, the chance that luck does as well is {probability(figures.edge_p)}."
+    )
+    if figures.edge_p <= HOLDOUT_LEVEL and side(figures.edge_sharpe) <= 0:
+        chance = f"With the benchmark hedged out, the Sharpe ratio's 95% interval is {bounds(figures.edge_sharpe)}."
+    if total < 0:
+        return Banner("These scores lost money.", [earned, chance], "bad")
+    if not figures.edge_p <= HOLDOUT_LEVEL or side(figures.edge_sharpe) <= 0:
+        return Banner("This cannot be told from luck.", [earned, chance], "unclear")
     caution = "That holds only if the scores were fixed before these dates, and not picked among many."
-    return Banner("These scores show an edge.", [f"{chance} {caution}", held], "good")
+    return Banner("These scores show an edge.", [earned, f"{chance} {caution}"], "good")
 
 
-def _cumulative_ic(found: Data) -> Chart:
-    daily = np.array(found["daily"]["ic"], dtype=float)
-    total = np.where(np.isnan(daily), np.nan, np.nancumsum(daily))
-    trace = {"x": found["daily"]["days"], "y": points(total), "mode": "lines", "line": {"color": BLUE}}
-    layout = {"xaxis": {"type": "date", "showgrid": False}, "yaxis": axis(hoverformat=".2f")}
-    return Chart(f"Daily IC, summed over {counted(found['ic_n_days'], 'date')}", [trace], layout, height=260)
+def _cumulative_ic(scores: ScoresData) -> Chart:
+    defined = ~np.isnan(scores.daily_ic)
+    total = line("Summed IC", scores.ic_days[defined], scores.daily_ic[defined].cumsum(), {"color": BLUE})
+    note = "The IC is the rank correlation of the scores with the returns that follow. A steady signal climbs evenly."
+    title = f"Daily IC, summed over {counted(int(defined.sum()), 'date')}"
+    return time_chart(title, [total], axis(hoverformat=".2f"), note)

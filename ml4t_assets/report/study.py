@@ -1,44 +1,51 @@
 """The page of a study."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable, Iterator
 
-from ml4t_assets.report.blocks import Block, Data, Page, Section
+from ml4t_assets.report.blocks import Block, Page, Section
+from ml4t_assets.report.data import ReportData
 from ml4t_assets.report.sections import (
     causal,
     costs,
     data,
     features,
     hashes,
+    holdings,
     holdout,
     models,
+    returns,
+    risk,
     strategy,
     verdict,
 )
-from ml4t_assets.report.wording import counted, span
-
-_SECTIONS: dict[str, Callable[[Data], Iterable[Block]]] = {
-    "Verdict": verdict.blocks,
-    "Data": data.blocks,
-    "Features": features.blocks,
-    "Models": models.blocks,
-    "Strategy": strategy.blocks,
-    "Costs": costs.blocks,
-    "Holdout": holdout.blocks,
-    "Causal": causal.blocks,
-    "Hashes": hashes.blocks,
-}
+from ml4t_assets.report.wording import counted
 
 
-def study_page(study: Data) -> Page:
-    """`study` is what `ml4t_assets.stages.results.report_data` gathers. A section with nothing to say is left out."""
-    market = study["data"]
-    end = market["holdout"][1] if market["holdout"] and not study["preview"] else market["end"]
+def study_page(study: ReportData) -> Page:
+    """What decides about the money comes first. A section with nothing to say is left out."""
     sizes = [
-        counted(market["symbols"], "name"),
-        span(market["start"], end),
-        counted(len(study["features"]), "feature"),
-        counted(sum(len(analysis["sets"]) for analysis in study["models"].values()), "prediction set"),
-        counted(len(study["trials"]), "backtest"),
+        counted(study.market.symbols, "name"),
+        counted(len(study.screen.features), "feature"),
+        counted(sum(len(analysis.sets) for analysis in study.models.values()), "prediction set"),
+        counted(len(study.trials), "backtest"),
     ]
-    sections = [Section(title, made) for title, blocks in _SECTIONS.items() if (made := list(blocks(study)))]
-    return Page(study["name"], " · ".join(sizes), sections, "CONSTRUCTED" * study["constructed"])
+    sections = [Section(title, made) for title, blocks in _sections(study) if (made := list(blocks))]
+    return Page(study.name, " · ".join(sizes), sections, "CONSTRUCTED" * study.constructed)
+
+
+def _sections(study: ReportData) -> Iterator[tuple[str, Iterable[Block]]]:
+    yield "Verdict", verdict.blocks(study)
+    if selected := study.selected:
+        yield "Returns", returns.blocks(selected.records)
+        yield "Holdings", holdings.blocks(selected.records)
+        yield "Risk", risk.blocks(selected)
+        yield "Costs", costs.blocks(selected)
+        if study.scope == "whole" and study.market.holdout:
+            yield "Holdout", holdout.blocks(selected, study.evidence.attempts)
+    yield "Strategy", strategy.blocks(study)
+    yield "Models", models.blocks(study)
+    yield "Features", features.blocks(study.screen)
+    yield "Data", data.blocks(study)
+    if study.causal:
+        yield "Causal", causal.blocks(study.causal)
+    yield "Hashes", hashes.blocks(study)

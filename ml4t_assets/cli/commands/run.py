@@ -21,11 +21,14 @@ from ml4t_assets.progress import duration
 if TYPE_CHECKING:
     from ml4t_assets.api.running import RunResult
 
+_INDENT = 12
+
 
 def run(
     study: StudyName,
     until: Annotated[
-        Literal["predictions", "backtests", "report"], typer.Option(help="Stop after these.")
+        Literal["predictions", "backtests", "report"],
+        typer.Option(help="Stop after these. `backtests` leaves the holdout unseen."),
     ] = "report",
     preview: Preview = False,
     force_retrain: Annotated[
@@ -70,21 +73,26 @@ def _print_summary(result: "RunResult") -> None:
             row["sets"],
             row["best"],
             figure(row["ic_daily_mean"], "+.4f"),
-            figure(row["ic_t_hac"], "+.1f"),
+            f"{figure(row['ic_low'], '+.4f')} to {figure(row['ic_high'], '+.4f')}",
         ]
         for row in result.best_ic
     ]
-    print_table(["label", "family", "sets", "highest validation IC", "IC", "t"], rows, indent="  ")
+    print_table(["label", "family", "sets", "highest validation IC", "IC", "95% interval"], rows, indent="  ")
     lines = {}
     if chosen := result.strategy:
-        lines["Selected"] = f"{chosen['model']} on {chosen['label']}: {chosen['strategy']}"
-        lines["Sharpe"] = (
-            f"{figure(chosen['validation_sharpe'])} on validation, the best of {chosen['candidates']:,}"
+        among = f"the best of {chosen['candidates']:,}"
+        lines["Selected"] = f"{chosen['model']} on {chosen['label']}: {chosen['strategy']} ({among})"
+    elif result.record:
+        lines["So far"] = "the best candidate, with the holdout left unseen:"
+    lines |= result.record
+    if result.break_even_bps is not None:
+        lines["Break-even"] = (
+            f"{result.break_even_bps:.1f} bp a side"
+            if result.break_even_bps
+            else "none: it trails even free of cost"
         )
-        if "holdout_sharpe" in chosen:
-            lines["Sharpe"] += f"; {figure(chosen['holdout_sharpe'])} on the holdout"
     if result.verdict:
-        lines["Verdict"] = textwrap.fill(result.verdict, 88).replace("\n", "\n" + " " * 10)
+        lines["Verdict"] = textwrap.fill(result.verdict, 88).replace("\n", "\n" + " " * _INDENT)
     if result.report:
         lines["Report"] = str(result.report)
-    print("\n" + "".join(f"{name:<10}{text}\n" for name, text in lines.items()), end="")
+    print("\n" + "".join(f"{name:<{_INDENT}}{text}\n" for name, text in lines.items()), end="")

@@ -1,1 +1,1 @@
-"""The sections of a study's page. Each module's `blocks` takes the study's data."""
+"""The sections of a page. Each module's `blocks` takes its part of the typed data."""

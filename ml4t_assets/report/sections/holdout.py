@@ -2,69 +2,87 @@
 
 from collections.abc import Iterator
 
-from ml4t_assets.report.blocks import Block, Columns, Data, Table, Text
-from ml4t_assets.report.charts import forest, nav_chart
-from ml4t_assets.report.records import record_table
-from ml4t_assets.report.wording import bounds, count, counted, estimate, ic, number, probability, span
+from ml4t_assets.evaluation.bootstrap import Interval
+from ml4t_assets.evaluation.period import PeriodFigures
+from ml4t_assets.evaluation.summary import IcSummary
+from ml4t_assets.report.blocks import Block, Chart, Columns, Table, Text
+from ml4t_assets.report.charts import forest
+from ml4t_assets.report.data import Holdout, Selected
+from ml4t_assets.report.sections.returns import growth_chart
+from ml4t_assets.report.wording import (
+    Code,
+    Figure,
+    bounds,
+    count,
+    counted,
+    estimate,
+    ic,
+    iso,
+    probability,
+    span,
+)
 
 
-def blocks(study: Data) -> Iterator[Block]:
-    if study["preview"] or not study["data"]["holdout"]:
+def blocks(selected: Selected, attempts: int) -> Iterator[Block]:
+    if isinstance(holdout := selected.holdout, str):
+        yield Text(holdout)
         return
-    holdout, found = study["holdout"], study["assessment"]
-    if "skipped" in holdout:
-        yield Text(holdout["skipped"])
-        return
-    period, attempts = found["holdout"], found["evidence"]["attempts"]
+    figures = holdout.record.figures
     tried = counted(attempts, "strategy has", "different strategies have")
     yield Text(
-        f"{study['chosen']['model']}, trained on nothing but earlier history, was traded by the same rules from "
-        f"{span(period['start'], period['end'])}. Its Sharpe ratio there differs from validation's by "
-        f"{estimate(period['over_validation'], '+.2f')}. So far {tried} "
+        f"{selected.trial.model}, trained on nothing but earlier history, was traded by the same rules from "
+        f"{span(figures.start, figures.end)}. Its Sharpe ratio there differs from validation's by "
+        f"{estimate(holdout.over_validation, '+.2f')}. So far {tried} "
         "been tried on this holdout; each further one makes it less of a test, and the verdict stricter."
         + " The strategy went insolvent, and its record ends there."
-        * (not holdout["solvent"])
+        * (not holdout.record.solvent)
     )
-    yield Columns([nav_chart("NAV on the holdout", holdout["series"], height=280), _intervals(found)])
-    yield Columns([record_table("Record on the holdout", period), _side_by_side(study)])
+    yield Columns([growth_chart("NAV on the holdout", [holdout.record]), _intervals(selected)])
+    yield Columns([_side_by_side(selected, holdout), _refits(holdout)])
 
 
-def _intervals(found: Data) -> Block:
-    measures = {"Strategy": "sharpe", "Benchmark": "benchmark_sharpe", "Edge": "edge_sharpe"}
+def _ratios(figures: PeriodFigures) -> dict[str, Interval]:
+    ratios = {"Strategy": figures.sharpe, "Benchmark": figures.benchmark_sharpe, "Edge": figures.edge_sharpe}
+    return ratios | ({"Active return": figures.information_ratio} if figures.long_only else {})
+
+
+def _intervals(selected: Selected) -> Chart:
     rows = {
-        f"{name}, {split}": found[split][key]
-        for name, key in measures.items()
-        for split in ("validation", "holdout")
+        f"{name}, {record.name.lower()}": _ratios(record.figures)[name]
+        for name in _ratios(selected.validation.figures)
+        for record in selected.records
     }
     note = "With 95% intervals; grey includes zero. Those on validation take no account of the selection."
-    return forest("Sharpe ratios", list(rows), list(rows.values()), "estimate", "Annual Sharpe ratio", note)
+    return forest("Sharpe ratios", rows, "Annual Sharpe ratio", note)
 
 
-def _side_by_side(study: Data) -> Table:
-    columns = [
-        {
-            "Sharpe ratio": estimate(period["sharpe"]),
-            "Less the benchmark's": estimate(period["over_benchmark"], "+.2f"),
-            "Confidence it is above 0 (PSR)": probability(period["psr"]),
-            "Bars": count(period["bars"]),
-            "Turnover a year": number(row["turnover"], ",.1f"),
-            "Mean daily IC": ic(row["forecasts"]["ic_daily_mean"]),
-            "Its 95% interval": bounds(
-                {end: row["forecasts"][f"ic_{end}"] for end in ("low", "high")}, "+.4f"
-            ),
-            "Rows forecast": count(row["forecasts"]["n_rows"]),
-            "Dates with an IC": count(row["forecasts"]["ic_n_days"]),
-            "Dates left without one": count(row["forecasts"]["ic_n_undefined"]),
-        }
-        for period, row in (
-            (study["assessment"]["validation"], study["chosen"]),
-            (study["assessment"]["holdout"], study["holdout"]),
-        )
+def _column(figures: PeriodFigures, forecasts: IcSummary) -> dict[str, Figure]:
+    return {
+        "Sharpe ratio": estimate(figures.sharpe),
+        "Less the benchmark's": estimate(figures.over_benchmark, "+.2f"),
+        "Probability it is above 0": probability(figures.psr),
+        "Bars": count(figures.bars),
+        "Mean daily IC": ic(forecasts.ic_daily_mean),
+        "Its 95% interval": bounds(forecasts.interval, "+.4f"),
+        "Dates with an IC": count(forecasts.ic_n_days),
+        "Dates left without one": count(forecasts.ic_n_undefined),
+    }
+
+
+def _side_by_side(selected: Selected, holdout: Holdout) -> Table:
+    before = _column(selected.validation.figures, selected.forecasts)
+    after = _column(holdout.record.figures, holdout.forecasts)
+    rows = [[name, value, after[name]] for name, value in before.items()]
+    note = "The same model, portfolio and costs."
+    return Table("Holdout beside validation", ["Measure", "Validation", "Holdout"], rows, note)
+
+
+def _refits(holdout: Holdout) -> Table:
+    rows = [
+        [refit.model, iso(refit.start), iso(refit.end), iso(refit.used_from), Code(refit.hash)]
+        for refit in holdout.refits
     ]
-    rows = [[name, *(column[name] for column in columns)] for name in columns[0]]
+    header = ["Model", "Trained from", "To", "Used from", "Hash"]
     return Table(
-        "Holdout beside validation",
-        ["", "Validation", "Holdout"],
-        rows,
-        "The same model, portfolio and costs.",
+        "Refits for the holdout", header, rows, "Each learnt only from labels settled before its use."
     )

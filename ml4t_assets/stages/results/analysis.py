@@ -1,6 +1,6 @@
 """What a label's populations show. It describes, and never selects."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations
@@ -8,17 +8,21 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
+from safetensors.numpy import load_file
 
 from ml4t_assets.engine.artifact import Artifact
 from ml4t_assets.engine.asset import Asset
 from ml4t_assets.engine.code_version import code_version
 from ml4t_assets.errors import FitError
+from ml4t_assets.evaluation.analysis import Group, Importance, LabelAnalysis, Pair, SetFigures
 from ml4t_assets.evaluation.importance import stability
+from ml4t_assets.panel.rows import Eligibility
 from ml4t_assets.stages.forecast import comparison
 from ml4t_assets.stages.forecast.fits import Fit
 from ml4t_assets.stages.forecast.populations import Population, by_ic, population_key
-from ml4t_assets.stages.forecast.prediction_sets import PredictionSet, TrainingRun
-from ml4t_assets.study.configs import Trained
+from ml4t_assets.stages.forecast.prediction_sets import DAILY_IC, PredictionSet, TrainingRun
+from ml4t_assets.stages.results.facts import typed
+from ml4t_assets.study.configs import Coverage, Trained
 from ml4t_assets.study.definition import Definition
 from ml4t_resources.store import Contents
 
@@ -44,10 +48,7 @@ def declare(study: Definition) -> Iterator[Asset]:
 
 @dataclass(eq=False)
 class Analysis(Artifact):
-    """Sets with the same eligibility form a group. Across groups, they are only compared on shared rows.
-
-    Its facts have `groups`, `sets`, `leaders`, `pairs`, `ablations`, `importance`, `choices` and `unconverged`.
-    """
+    """Sets with the same eligibility form a group. Across groups, they are only compared on shared rows."""
 
     kind: ClassVar[str] = "analysis"
 
@@ -70,44 +71,42 @@ class Analysis(Artifact):
             for training in self._trainings
         ]
 
+    def found(self) -> LabelAnalysis:
+        return typed(LabelAnalysis, self.read().facts["analysis"])
+
     def build(self, folder: Path) -> Contents:
         for population in self.populations:
             population.read()
-        groups, leaders = self._audit(), self._leaders()
-        numbers = {group["eligibility"]: number for number, group in enumerate(groups, 1)}
+        groups = self._audit()
+        ranked = {each for group in groups for each in _on_equal_dates(self._sets_of(group))}
+        leaders = [leader for group in groups for leader in _leaders(self._sets_of(group), ranked)]
+        leaders = _best_of_each_kind(leaders) if len(leaders) > MOST_LEADERS else leaders
         sets = [
-            {
-                **each.metrics,
-                "title": each.title,
-                "config": training.config.name,
-                "family": self._family(training),
-            }
-            | {"group": numbers[each.metrics["eligibility"]]}
-            for training in self._trainings
-            for each in training.sets
+            self._figures(each, number, each in ranked)
+            for number, group in enumerate(groups, 1)
+            for each in self._sets_of(group)
         ]
         notes = {training: _notes(training) for training in self._trainings}
-        facts = {
-            "groups": groups,
-            "sets": sets,
-            "leaders": [each.title for each in leaders],
-            "pairs": [self._pair(a, b) for a, b in combinations(leaders, 2)],
-            "ablations": list(self._ablations()),
-            "importance": [
-                _importance(each.training, notes[each.training])
-                for each in leaders
-                if any("importance" in fold for fold in notes[each.training].values())
-            ],
-            "choices": _by_fold(notes, "chosen"),
-            "unconverged": {
+        analysis = LabelAnalysis(
+            groups=groups,
+            sets=sets,
+            leaders=[each.title for each in leaders],
+            pairs=[self._pair(a, b) for a, b in combinations(leaders, 2)],
+            ablations=list(self._ablations()),
+            importance={
+                training.config.name: _importance(training, folds)
+                for training, folds in notes.items()
+                if any("importance" in fold for fold in folds.values())
+            },
+            choices=_by_fold(notes, "chosen"),
+            unconverged={
                 name: failed
                 for name, folds in _by_fold(notes, "converged").items()
                 if (failed := [fold for fold, converged in folds.items() if not converged])
             },
-        }
-        return Contents(
-            facts | {"summary": {"prediction_sets": len(sets), "eligibility_groups": len(groups)}}
         )
+        summary = {"prediction_sets": len(sets), "eligibility_groups": len(groups)}
+        return Contents({"analysis": analysis, "summary": summary})
 
     def summary(self) -> Mapping[str, Any]:
         ranking = by_ic(each for training in self._trainings for each in training.sets)
@@ -127,47 +126,42 @@ class Analysis(Artifact):
     def _family(self, training: TrainingRun) -> str:
         return dict(self.menu)[training.config.name]
 
-    def _audit(self) -> list[dict[str, Any]]:
-        """The eligibility groups. Every set must hold exactly the keys that the plan declared for it."""
-        groups: dict[str, dict[str, Any]] = {}
+    def _audit(self) -> list[Group]:
+        """The eligibility groups, the widest first. Every set must hold exactly the keys that the plan declared."""
+        covers: dict[Eligibility, dict[str, None]] = {}
         for training in self._trainings:
-            owed, coverage = training.eligibility, training.config.coverage
+            owed = training.eligibility
             assert owed
-            group = {**vars(owed), "eligibility": owed.digest, "coverages": [], "sets": 0, "full_coverage": 0}
-            group = groups.setdefault(owed.digest, group)
-            if coverage._asdict() not in group["coverages"]:
-                group["coverages"].append(coverage._asdict())
+            covers.setdefault(owed, {})[_coverage_in_words(training.config.coverage)] = None
             for each in training.sets:
                 if (each.metrics["eligibility"], each.metrics["n_rows"]) != (owed.digest, owed.rows):
                     raise FitError(
                         f"'{each.title}' on {self.label} does not hold the keys that the plan declared, so it "
                         "cannot be compared with the others. Run again with --force-retrain."
                     )
-                group["sets"] += 1
-                group["full_coverage"] += each.metrics["full_coverage"]
-        return list(groups.values())
+        return [
+            Group(owed.digest, list(covers[owed]), owed.rows, owed.entities, owed.start, owed.end)
+            for owed in sorted(covers, key=lambda owed: -owed.rows)
+        ]
 
-    def _leaders(self) -> list[PredictionSet]:
-        """Configurations at their highest IC, the highest first."""
-        best = [max(training.sets, key=_ic) for training in self._trainings]
-        ranked = sorted((each for each in best if _ic(each) > -np.inf), key=_ic, reverse=True)
-        if len(ranked) <= MOST_LEADERS:
-            return ranked
-        kinds: dict[Any, PredictionSet] = {}
-        for each in ranked:
-            kinds.setdefault((each.training.config.describe()["model"], each.metrics["eligibility"]), each)
-        return list(kinds.values())
+    def _sets_of(self, group: Group) -> list[PredictionSet]:
+        sets = (each for training in self._trainings for each in training.sets)
+        return [each for each in sets if each.metrics["eligibility"] == group.digest]
 
-    def _pair(self, a: PredictionSet, b: PredictionSet) -> dict[str, Any]:
-        same_rows = a.metrics["eligibility"] == b.metrics["eligibility"]
-        return {
-            "a": a.title,
-            "b": b.title,
-            "same_rows": same_rows,
-            **vars(self._comparer.compare(a.hash, b.hash)),
+    def _figures(self, each: PredictionSet, group: int, ranked: bool) -> SetFigures:
+        names = {
+            "title": each.title,
+            "config": each.training.config.name,
+            "family": self._family(each.training),
         }
+        standing = {"checkpoint": each.checkpoint or 0, "group": group, "ranked": ranked}
+        return typed(SetFigures, {**each.metrics, **names, **standing, "ic": each.metrics})
 
-    def _ablations(self) -> Iterator[dict[str, Any]]:
+    def _pair(self, a: PredictionSet, b: PredictionSet, restriction: str = "") -> Pair:
+        same_rows = a.metrics["eligibility"] == b.metrics["eligibility"]
+        return Pair(a.title, b.title, same_rows, self._comparer.compare(a.hash, b.hash), restriction)
+
+    def _ablations(self) -> Iterator[Pair]:
         """Each model on fewer features against the same model on all of them, at the last checkpoint."""
 
         def model(training: TrainingRun) -> str:
@@ -177,20 +171,49 @@ class Analysis(Artifact):
         whole = {model(each): each for each in reversed(self._trainings) if not self._restriction(each)}
         for training in self._trainings:
             if (restriction := self._restriction(training)) and (twin := whole.get(model(training))):
-                yield self._pair(training.sets[-1], twin.sets[-1]) | restriction
+                yield self._pair(training.sets[-1], twin.sets[-1], restriction)
 
     @staticmethod
-    def _restriction(training: TrainingRun) -> dict[str, Sequence[str]]:
+    def _restriction(training: TrainingRun) -> str:
         config = training.config
-        restricted = isinstance(config, Trained) and (config.features or config.exclude)
-        return {name: getattr(config, name) for name in ("features", "exclude")} if restricted else {}
+        parts = {"only": config.features, "without": config.exclude} if isinstance(config, Trained) else {}
+        return "; ".join(f"{word} {', '.join(patterns)}" for word, patterns in parts.items() if patterns)
 
 
 Notes = Mapping[int, Mapping[str, Any]]
 
 
-def _ic(predictions: PredictionSet) -> float:
-    return -np.inf if (ic := predictions.metrics["ic_daily_mean"]) is None else float(ic)
+def _coverage_in_words(coverage: Coverage) -> str:
+    needs = [f"a window of {coverage.window}"] * (coverage.window > 1)
+    needs += [f"a score from {name}" for name in coverage.scores]
+    return f"{coverage.sample} rows" + (f" with {' and '.join(needs)}" if needs else "")
+
+
+def _on_equal_dates(sets: Sequence[PredictionSet]) -> list[PredictionSet]:
+    """Of sets on the same rows, those that have an IC on the same dates as the one that has most."""
+    most = max(each.metrics["ic_n_days"] for each in sets)
+    widest = [each for each in sets if each.metrics["ic_n_days"] == most > 0]
+    if not widest or widest[0].metrics["full_coverage"]:
+        return widest
+    gaps = [np.isnan(load_file(each.read().folder / DAILY_IC)["ic"]) for each in widest]
+    return [each for each, own in zip(widest, gaps, strict=True) if np.array_equal(own, gaps[0])]
+
+
+def _leaders(sets: Sequence[PredictionSet], ranked: Collection[PredictionSet]) -> list[PredictionSet]:
+    """Each configuration at its highest IC, the highest first."""
+    best: dict[TrainingRun, PredictionSet] = {}
+    for each in sorted(
+        (each for each in sets if each in ranked), key=lambda each: -each.metrics["ic_daily_mean"]
+    ):
+        best.setdefault(each.training, each)
+    return list(best.values())
+
+
+def _best_of_each_kind(leaders: Sequence[PredictionSet]) -> list[PredictionSet]:
+    kinds: dict[Any, PredictionSet] = {}
+    for each in leaders:
+        kinds.setdefault((each.training.config.describe()["model"], each.metrics["eligibility"]), each)
+    return list(kinds.values())
 
 
 def _notes(training: TrainingRun) -> Notes:
@@ -206,17 +229,17 @@ def _by_fold(notes: Mapping[TrainingRun, Notes], key: str) -> dict[str, dict[int
     }
 
 
-def _importance(training: TrainingRun, notes: Notes) -> dict[str, Any]:
+def _importance(training: TrainingRun, notes: Notes) -> Importance:
     fit = training.forecasts[0]
     assert isinstance(fit, Fit)
     folds = [fold for fold, noted in notes.items() if "importance" in noted]
     values = np.array([notes[fold]["importance"] for fold in folds], dtype=np.float64)
     shown = np.argsort(-np.abs(values).mean(axis=0), kind="stable")[:SHOWN_FEATURES]
-    return {
-        "config": training.config.name,
-        "measure": "gain" if fit.config.model.startswith("gbm") else "coefficient",
-        "stability": stability(values),
-        "folds": folds,
-        "features": [fit.features[position] for position in shown],
-        "values": values[:, shown].T,
-    }
+    return Importance(
+        measure="gain" if fit.config.model.startswith("gbm") else "coefficient",
+        stability=stability(values),
+        folds=folds,
+        features=[fit.features[position] for position in shown],
+        total=len(fit.features),
+        values=values[:, shown].T.tolist(),
+    )

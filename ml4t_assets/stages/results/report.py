@@ -1,6 +1,6 @@
 """A study's report, as an artifact."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from importlib import resources
@@ -11,11 +11,13 @@ from ml4t_assets.engine.artifact import Artifact
 from ml4t_assets.engine.asset import Asset
 from ml4t_assets.engine.code_version import code_version
 from ml4t_assets.stages.data.panels import panel_key
-from ml4t_assets.stages.results.report_data import ReportSources, about
+from ml4t_assets.stages.results.report_data import About, ReportSources
+from ml4t_assets.stages.strategy import risk_model
 from ml4t_assets.stages.strategy.sweeps import sweep_keys
 from ml4t_assets.study.definition import Definition
+from ml4t_assets.study.record import record_name
 from ml4t_resources.digests import bytes_digest, digest
-from ml4t_resources.store import Contents
+from ml4t_resources.store import Contents, Ref
 
 PAGE = "report.html"
 
@@ -30,6 +32,7 @@ def declare(study: Definition) -> Iterator[Asset]:
     }
     inputs |= {"causal": "causal"} if study.spec.causal else {}
     inputs |= {} if study.preview else {"assessment": "assessment", "costs": "cost_backtests"}
+    inputs |= {"risk": "risk_model"} if not study.preview and any(risk_model.declare(study)) else {}
     yield Asset(
         "report",
         "results",
@@ -37,7 +40,7 @@ def declare(study: Definition) -> Iterator[Asset]:
         Report,
         lambda context, **given: Report(context, ReportSources(**given)),
         inputs=inputs,
-        settings={"about": about(study)},
+        settings={"about": About.of(study)},
     )
 
 
@@ -57,8 +60,12 @@ class Report(Artifact):
         assessment = self.sources.assessment
         return {"verdict": assessment.summary()["verdict"]} if assessment else {}
 
+    def uses(self) -> Sequence[Ref]:
+        return [self.sources.shown_screen.ref]
+
     def exports(self) -> Mapping[str, str]:
-        return {f"reports/{self.sources.about['name']}.html": PAGE}
+        name = record_name(self.sources.prices.data.study, self.context.workspace)
+        return {f"reports/{name.partition('.set-')[0]}.html": PAGE}
 
     def build(self, folder: Path) -> Contents:
         from ml4t_assets.report.page import render

@@ -1,17 +1,18 @@
 """Each feature on its own, against the primary label."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, ClassVar
 
 from ml4t_assets.engine.artifact import Artifact
 from ml4t_assets.engine.asset import Asset
 from ml4t_assets.engine.context import RunContext
-from ml4t_assets.evaluation.screen import delayed, screen_features
+from ml4t_assets.evaluation.screen import FeatureIc, delayed, screen_features
 from ml4t_assets.progress import Advance
 from ml4t_assets.stages.data.folds import Folds
 from ml4t_assets.stages.data.panels import Keys
+from ml4t_assets.stages.results.facts import typed
 from ml4t_assets.study.configs import Coverage
 from ml4t_assets.study.definition import Definition
 from ml4t_resources.store import Contents
@@ -42,6 +43,13 @@ class Screen(Artifact):
 
     def identity(self) -> Any:
         return [self.keys, self.keys.panel.features]
+
+    def on(self, keys: Keys) -> "Screen":
+        """The same features, against the label of other keys."""
+        return replace(self, keys=keys)
+
+    def found(self) -> list[FeatureIc]:
+        return [typed(FeatureIc, each) for each in self.read().facts["features"]]
 
     def build(self, folder: Path) -> Contents:
         panel, rows, grid = self.keys.panel, self.keys.rows, self.keys.panel.grid

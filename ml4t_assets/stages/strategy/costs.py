@@ -50,18 +50,8 @@ class CostSweep(Artifact):
     def columns(self) -> Mapping[str, Any]:
         return {"label": self.selected.setup.keys.panel.label_name}
 
-    @property
-    def gross(self) -> BacktestRun:
-        """The strategy with no trading costs."""
-        free = {
-            "costs": self.selected.costs.flat(),
-            "instrument": self.selected.setup.instrument.without_costs(),
-        }
-        return self._run(CostPoint(CostCurve("gross", "", "bp"), 0, **free))  # type: ignore[arg-type]
-
     def build(self, folder: Path) -> Contents:
         runs = [self._run(point) for point in self.points]
-        self.gross.make()
         for run in runs:
             run.prepare()
         rows = map_threads(lambda run: run.make().facts, runs)
