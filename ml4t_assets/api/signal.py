@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -27,25 +26,21 @@ from ml4t_assets.features.formula import Formula
 from ml4t_assets.features.text.syntax import FormulaError, parse
 from ml4t_assets.panel.dataset import Dataset
 from ml4t_assets.panel.grid import Grid
-from ml4t_assets.run.resolved import ResolvedStudy
-from ml4t_assets.run.run import resolve
-from ml4t_assets.stages.data.folds import Folds
-from ml4t_assets.stages.data.panels import Keys
+from ml4t_assets.stages.data.features import features_of
+from ml4t_assets.stages.data.idea_inputs import IdeaInputs
+from ml4t_assets.stages.data.panels import Keys, Panel
+from ml4t_assets.stages.data.study_data import StudyData
 from ml4t_assets.stages.forecast.comparison import Comparer
 from ml4t_assets.stages.forecast.prediction_sets import PredictionSet
 from ml4t_assets.stages.strategy.setup import setup_of
 from ml4t_assets.study.configs import Coverage
+from ml4t_assets.study.definition import Definition
 from ml4t_resources.digests import digest
 from ml4t_resources.files import replacing
 from ml4t_resources.store import Ref
 
-if TYPE_CHECKING:
-    from ml4t_assets.api.study import Study
-
 MAX_QUANTILES = 20
 HORIZON_DAYS = (1, 5, 21, 63)
-# The closest features are found on so many dates, spread evenly over validation.
-COMPARED_DATES = 40
 CLOSEST = 5
 
 
@@ -56,9 +51,14 @@ class SignalResult(Idea, Displayed):
 
 
 def judge_idea(
-    study: "Study", text: str, quantiles: int, group: str | None, report: str | Path | None
+    study: Definition,
+    context: RunContext,
+    text: str,
+    quantiles: int = 5,
+    group: str | None = None,
+    report: str | Path | None = None,
 ) -> SignalResult:
-    """`Study.signal`."""
+    """`Study.signal`. It names only the few artifacts that it needs, and so loads little of the product."""
     if not 2 <= quantiles <= MAX_QUANTILES:
         raise InputError(f"quantiles must be from 2 to {MAX_QUANTILES}, not {quantiles}.")
     if report is not None and (Path(report).suffix.lower() not in (".html", ".htm") or Path(report).is_dir()):
@@ -70,9 +70,8 @@ def judge_idea(
     except FormulaError as error:
         quoting = "\nA shell removes $close from double quotes. Use single ones." * ("$" not in text)
         raise InputError(f"In the formula, {error}{quoting}") from None
-    context = RunContext.open(study.workspace, study.progress)
     with context.workspace.in_use():
-        trial = _Trial(resolve(study.definition, context), text, quantiles, group)
+        trial = _Trial(StudyData(study, context), text, quantiles, group)
         idea = trial.judged()
         if report is not None:
             trial.write_report(Path(report), idea)
@@ -83,7 +82,7 @@ def judge_idea(
 class _Trial:
     """A formula on the rows that the study's models are validated on."""
 
-    resolved: ResolvedStudy
+    data: StudyData
     text: str
     quantiles: int
     group: str | None
@@ -95,8 +94,8 @@ class _Trial:
             raise InputError(
                 "The formula ranks no names: on every validation date it is missing, or the same for them all."
             )
-        self.resolved.store_data()
-        traded, year = self.backtest, self.resolved.plan.bars_per_year
+        self._store_data()
+        traded, year = self.backtest, self.data.plan.bars_per_year
         net = performance(traded.returns, year, traded.risk_free)
         ideas = self._record(ic.mean, net.sharpe)
         outcome, verdict = judge(ic.mean, ic.p, ideas)
@@ -118,7 +117,7 @@ class _Trial:
             ic_by_group=self._by_group(group) if group else [],
             quantile_returns=test.quantile_returns(self.quantiles),
             top_turnover=test.top_turnover(self.quantiles),
-            strategy=self.resolved.study.instrument.describe(self.strategy),
+            strategy=self.data.study.instrument.describe(self.strategy),
             sharpe=net.sharpe,
             gross_sharpe=sharpe(traded.gross_returns - traded.risk_free, year),
             cagr=net.cagr,
@@ -135,7 +134,7 @@ class _Trial:
         from ml4t_assets.report.idea import idea_page
         from ml4t_assets.report.page import render
 
-        dates, traded, spec = self.grid.dates, self.backtest, self.resolved.spec
+        dates, traded, spec = self.grid.dates, self.backtest, self.data.study.spec
         ic_days = dates[self.grid.step_bars[self.test.ranked.steps]]
         page = idea_page(idea, ic_days, self.test.daily_ic, dates[traded.return_bars], traded)
         page = replace(page, stamp="" if spec.data_class == "REAL" else spec.data_class)
@@ -144,18 +143,23 @@ class _Trial:
 
     @property
     def dataset(self) -> Dataset:
-        return self.resolved.data.validation.dataset
+        return self.data.validation.dataset
 
     @cached_property
     def keys(self) -> Keys:
-        spec = self.resolved.spec
+        spec = self.data.study.spec
         return self._keys(spec.labels[0], Coverage(spec.sample))
 
     @cached_property
+    def inputs(self) -> IdeaInputs:
+        others = [
+            bars for bars in self.dataset.spacing.windows(*HORIZON_DAYS) if bars != self.keys.panel.horizon
+        ]
+        return IdeaInputs(self.data.context, self.keys, tuple(others))
+
+    @property
     def grid(self) -> Grid:
-        """The validation rows alone."""
-        whole, rows = self.keys.panel.grid, self.keys.rows
-        return replace(whole, step=whole.step[rows], symbol=whole.symbol[rows], streak=whole.streak[rows])
+        return self.inputs.grid
 
     @cached_property
     def formula(self) -> Formula:
@@ -172,27 +176,40 @@ class _Trial:
     @cached_property
     def strategy(self) -> Strategy:
         """The top quantile, against the bottom one if the instrument can be traded both ways."""
-        name = self.resolved.study.instrument.name
+        name = self.data.study.instrument.name
         return Strategy(
             portfolio="quantile", quantile=1 / self.quantiles, long_short=name == "shares", instrument=name
         )
 
     @cached_property
     def backtest(self) -> Backtest:
-        resolved, panel = self.resolved, self.keys.panel
-        settings, instrument = resolved.spec.backtest, resolved.study.instrument
-        execution = resolved.spec.execution.model_copy(update={"fill": resolved.plan.choices.fill})
+        study, panel = self.data.study, self.keys.panel
+        settings, instrument = study.spec.backtest, study.instrument
+        execution = study.spec.execution.model_copy(update={"fill": self.data.plan.choices.fill})
         rebalance = settings.rebalance or panel.horizon
-        setup = setup_of(resolved.context, panel.snapshot, self.keys, execution, rebalance, instrument)
+        setup = setup_of(self.data.context, panel.snapshot, self.keys, execution, rebalance, instrument)
         return setup.backtester.run(self.test.signal, self.strategy, settings.costs())
 
     def _keys(self, label: str, coverage: Coverage) -> Keys:
-        folds = self.resolved.get(Folds, "folds", label)
-        return folds.keys(folds.panel, coverage)
+        context, plan = self.data.context, self.data.plan
+        features = features_of(
+            context, self.data.validation, tuple(plan.feature_definitions), coverage.sample
+        )
+        return Keys(context, Panel(context, features, label, plan.horizons[label]), plan.folds, coverage)
+
+    def _store_data(self) -> None:
+        """The first idea on some data checks it, tells what was found in it, and stores it."""
+        if not self.data.planner.find():
+            from ml4t_assets.audit.guard import refuse_look_ahead
+
+            for finding in self.data.plan.findings:
+                self.data.context.progress.note(finding.message)
+            refuse_look_ahead(self.data.validation)
+        self.data.store()
 
     def _record(self, ic: float, net_sharpe: float) -> int:
         """Add it to the journal, and count the ideas there."""
-        formula, record, label = self.formula, self.resolved.data.trial_record, self.keys.panel.label_name
+        formula, record, label = self.formula, self.data.trial_record, self.keys.panel.label_name
         while formula.function is np.negative:
             [formula] = formula.operands
         # The IC's size tells apart formulas that read edited plugins or files under the same names.
@@ -205,12 +222,10 @@ class _Trial:
         return len(ideas_tried(record))
 
     def _by_horizon(self) -> Iterator[MeanIc]:
-        panel = self.keys.panel
-        for bars in sorted({*self.dataset.spacing.windows(*HORIZON_DAYS), panel.horizon}):
+        for bars in sorted([*self.inputs.horizons, self.keys.panel.horizon]):
             test = self.test
-            if bars != panel.horizon:
-                label = self.dataset.label(f"fwd_ret_{bars}d", self.grid).value
-                test = replace(test, label=label, horizon=self.grid.steps_in(bars))
+            if bars in self.inputs.horizons:
+                test = replace(test, label=self.inputs.forward_return(bars), horizon=self.grid.steps_in(bars))
             yield test.mean_ic(str(bars))
 
     def _group_column(self) -> str | None:
@@ -232,16 +247,11 @@ class _Trial:
         )
 
     def _closest(self) -> dict[str, float]:
-        test, features = self.test, self.keys.panel.features
-        steps = test.ranked.steps[np.isfinite(test.daily_ic)]
-        steps = steps[:: math.ceil(len(steps) / COMPARED_DATES)]
-        spans = [
-            slice(*np.searchsorted(features.grid.step, [step, step + 1])) for step in steps.astype(np.int32)
+        rows, sample = self.inputs.feature_sample()
+        found = rank_correlations(self.test.step[rows], self.test.signal[rows], sample)
+        defined = [
+            pair for pair in zip(self.data.plan.feature_names, found, strict=True) if not math.isnan(pair[1])
         ]
-        values = np.concatenate([features.values(features.names, span) for span in spans])
-        compared = np.isin(test.step, steps)
-        found = rank_correlations(test.step[compared], test.signal[compared], values.T)
-        defined = [pair for pair in zip(features.names, found, strict=True) if not math.isnan(pair[1])]
         return dict(sorted(defined, key=lambda pair: -abs(pair[1]))[:CLOSEST])
 
     def _added(self) -> Addition | None:
@@ -254,7 +264,7 @@ class _Trial:
 
     def _current_model(self) -> tuple[str, Ints, Floats] | None:
         """The name, rows and forecasts of the model last selected, or else of the one with the highest IC."""
-        study, workspace = self.resolved.study, self.resolved.context.workspace
+        study, workspace = self.data.study, self.data.context.workspace
         coverages = {config.coverage for config in study.configs if config.sample == study.spec.sample}
         keys = {
             each.hash: each

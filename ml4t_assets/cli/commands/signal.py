@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ml4t_assets.cli.options import AsJson, Overrides, StudyName, WorkspaceDir, open_study
+from ml4t_assets.cli.options import AsJson, Overrides, StudyName, WorkspaceDir
 from ml4t_assets.cli.output import cell, figure, print_json, print_table
 
 if TYPE_CHECKING:
@@ -35,9 +35,14 @@ def signal(
     as_json: AsJson = False,
 ) -> None:
     """Judge one idea on the validation dates, without fitting anything."""
-    idea = open_study(study, workspace, overrides).signal(
-        formula, quantiles=quantiles, group=group, report=report
-    )
+    from ml4t_assets.api.signal import judge_idea
+    from ml4t_assets.cli.terminal import terminal_progress
+    from ml4t_assets.engine.context import RunContext
+    from ml4t_assets.study.definition import load_study
+    from ml4t_assets.study.workspace_path import workspace_path
+
+    context = RunContext.open(workspace_path(workspace), terminal_progress())
+    idea = judge_idea(load_study(study, overrides or ()), context, formula, quantiles, group, report)
     if as_json:
         print_json(idea)
         return
