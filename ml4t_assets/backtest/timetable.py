@@ -7,7 +7,7 @@ import numpy as np
 
 from ml4t_assets.arrays import Dates, Ints
 from ml4t_assets.backtest.decisions import Decisions
-from ml4t_assets.market.calendar import Period, Sample, bars_per_year, sampled
+from ml4t_assets.market.calendar import Period, Sample, next_dates, sampled
 
 # Enough bars to hold the end of this month and of the next.
 _PERIOD_BARS = 70
@@ -29,7 +29,7 @@ class Timetable:
     def on(self, dates: Dates, scored: Ints) -> tuple[Ints, date]:
         """The bars among `scored` that decide, and the next date that will if there is no holiday."""
         ahead = _PERIOD_BARS + self.step_bars * (self.rebalance if isinstance(self.rebalance, int) else 1)
-        calendar = np.append(dates, _expected_dates(dates, ahead))
+        calendar = np.append(dates, next_dates(dates, ahead))
         coming = len(dates) + np.flatnonzero(sampled(calendar, self.sample)[len(dates) :])
         if self.sample == "daily" and len(scored):  # Outside scores may come less often than bars.
             coming = coming[(coming - scored[-1]) % self.step_bars == 0]
@@ -46,10 +46,3 @@ class Timetable:
         known, _ = self.on(dates[:-1], before[sampled(dates[:-1], self.sample)[before]])
         decided, _ = self.on(dates, scored)
         return bool(decided.max(initial=-1) > known.max(initial=-1))
-
-
-def _expected_dates(dates: Dates, count: int) -> Dates:
-    year, steps = bars_per_year(dates), np.arange(1, count + 1)
-    if year == 252:
-        return np.busday_offset(dates[-1], steps, roll="backward")
-    return dates[-1] + steps * {365: 1, 52: 7, 26: 14}.get(year, -(-366 // year))

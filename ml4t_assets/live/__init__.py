@@ -1,5 +1,5 @@
-"""Daily use: the selected strategy's weights on any bar since it was selected."""
+"""Daily use: deploying a strategy, its weights on each bar, their record, and how they have done."""
 
-from ml4t_assets.live.scorer import Scorer, live_name
+from ml4t_assets.live.scorer import Scorer
 
-__all__ = ["Scorer", "live_name"]
+__all__ = ["Scorer"]

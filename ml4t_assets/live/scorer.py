@@ -1,91 +1,78 @@
-"""Which days a study can be scored on, and keeping what was scored."""
+"""Which strategy a study trades, which days it can be scored on, and publishing what was scored."""
 
-import shutil
-from bisect import bisect_left
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from datetime import date
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import polars as pl
 
 from ml4t_assets.arrays import Dates
+from ml4t_assets.engine.context import RunContext
+from ml4t_assets.engine.events import Published, RefitsPlanned, RunStarted
 from ml4t_assets.engine.history import last_run, published
 from ml4t_assets.errors import InputError, Ml4tError
-from ml4t_assets.folds import holdout_bars
-from ml4t_assets.live.refits import Refits
-from ml4t_assets.live.weights import TABLE, Weights
+from ml4t_assets.folds import HoldoutSettings
+from ml4t_assets.live.day import TradingDay
+from ml4t_assets.live.deployment import Deployment, deployments
+from ml4t_assets.live.record import PublishedAdvice, Record
+from ml4t_assets.live.scores import LiveScores, reusable
+from ml4t_assets.live.traded import TradedStrategy, selected
+from ml4t_assets.live.weights import Advice, Weights
+from ml4t_assets.live.wording import some
 from ml4t_assets.run.resolved import ResolvedStudy
-from ml4t_assets.stages.data.snapshot import cut
+from ml4t_assets.stages.data.study_data import StudyData
+from ml4t_assets.stages.strategy.backtests import BacktestRun
+from ml4t_assets.stages.strategy.refits import refits_of
 from ml4t_assets.study.definition import Definition
-from ml4t_resources.files import replacing
+from ml4t_assets.study.record import record_name
 from ml4t_resources.gpu import Gpu
-from ml4t_resources.store import Ref
 
-NEARLY_EMPTY = 0.25
+NO_VERDICT = "There is no verdict yet, since the study's report has not been made. `ml4t run` makes it."
 
 
-def live_name(study: Definition) -> str:
-    """The name under which a study's weights are published, so that its own runs retire none of them."""
-    return f"{study.name}_live"
+@dataclass(frozen=True)
+class Publication:
+    """A day's weights in the record. `revision` says how they differ from what was published for it before."""
+
+    hash: str
+    advice: Advice
+    file: Path
+    revision: str | None
+    summary: dict[str, Any]
 
 
 class Scorer:
-    """A study on all its data. An earlier bar is scored from a view in which every later row is absent."""
+    """A study's deployed strategy, or else its selected one, on all its data. It never runs the study.
 
-    def __init__(self, results: ResolvedStudy, gpu: Gpu | None = None) -> None:
-        self.results, self.study, self.gpu = results, results.study, gpu
-        self.workspace, self.start = results.context.workspace, results.plan.choices.frozen_from
+    An earlier bar is scored from a snapshot in which every later row is absent.
 
-    @cached_property
-    def _names_by_date(self) -> pl.DataFrame:
-        prices = self.results.data.sources["prices"].table().select("timestamp", "symbol")
-        return (
-            cut(prices, date.max, self.results.plan.choices.symbols)
-            .group_by("timestamp")
-            .len()
-            .sort("timestamp")
+    Attributes:
+        given: the study as its file now has it.
+        study, resolved: the study that is traded, and the same on its data.
+    """
+
+    def __init__(self, study: Definition, context: RunContext, gpu: Gpu | None = None) -> None:
+        self.given, self.context, self.workspace = study, context, context.workspace
+        self.deployment = next(reversed(deployments(self.workspace, study)), None)
+        self.resolved = (
+            resolve_deployment(self.deployment, study, context)
+            if self.deployment
+            else ResolvedStudy(study, context)
         )
-
-    @cached_property
-    def dates(self) -> Dates:
-        """The market's calendar."""
-        return self._names_by_date["timestamp"].to_numpy()
-
-    def is_nearly_empty(self, bar: int) -> bool:
-        """Whether the bar has so few of the usual names that it must be a stray row, or a day half written."""
-        names = self._names_by_date["len"].to_numpy()
-        return bar > 0 and names[bar] < NEARLY_EMPTY * np.median(names[max(bar - 5, 0) : bar])
-
-    @cached_property
-    def first_bar(self) -> int:
-        """The first bar on whose close the study had the folds that it has now."""
-        if self.study.spec.holdout is None:
-            return self.start - 1
-        return self.start + bisect_left(range(self.start, len(self.dates)), True, key=self._has_these_folds)
+        self.study = self.resolved.study
+        self.scores = LiveScores(refits_of(context, self.resolved.data), gpu)
+        self.start = self.scores.refits.policy.start
+        self.name = record_name(self.study, self.workspace)
+        self.record = Record(self.workspace, self.name)
 
     @property
-    def is_selected(self) -> bool:
-        """Whether the selection is stored for the study and its data as they are now."""
-        return self.results.selection.find() is not None
-
-    def bar_of(self, day: date | None) -> int:
-        """The last full bar on or before a day. One for which today's selection would be hindsight is refused."""
-        bar = int(np.searchsorted(self.dates, np.datetime64(day or date.max), "right")) - 1
-        while bar > self.first_bar and self.is_nearly_empty(bar):
-            bar -= 1
-        if bar >= self.first_bar:
-            return bar
-        holdout = self.study.spec.holdout
-        if holdout and bar < self.start:
-            cause = f"the strategy was selected on the prices up to {self.dates[self.start - 1]}"
-            fix = "or start the holdout earlier"
-        else:
-            cause = "without a fixed holdout, the study had other folds on that day and may have selected otherwise"
-            fix = "or fix the holdout's start, as in holdout: {start: 2024-01-01}"
-        raise InputError(
-            f"There are no weights as of {day}: {cause}. Give {self.dates[self.first_bar]} or later, {fix}."
-        )
+    def dates(self) -> Dates:
+        """The market's calendar."""
+        return self.scores.refits.dates
 
     @property
     def anchored(self) -> bool:
@@ -93,59 +80,144 @@ class Scorer:
         holdout = self.study.spec.holdout
         return holdout is not None and (holdout.last is None or holdout.end is not None)
 
-    def weights(self, bar: int) -> Weights:
-        """Named, and not yet made. The selection must be stored."""
-        refits = self._refits
-        assert self.results.chosen
-        return Weights(self.results.context, refits, self.results.chosen, bar, self.anchored)
+    @cached_property
+    def days(self) -> list[date]:
+        """The days that can be scored. On an earlier one, today's selection would be hindsight."""
+        return self.dates[self.start if self.anchored else -1 :].tolist()
 
-    def score(self, bar: int) -> Weights:
-        """Make a bar's weights, copy them to `file`, and publish them."""
-        self.workspace.create()
-        weights = self.weights(bar)
-        with replacing(self.file(bar)) as partial:
-            shutil.copyfile(weights.make().folder / TABLE, partial)
-        self._refits.release()
-        self.results.store_data()  # Last, since the tables stay in memory until they are stored.
-        self._publish(weights)
-        return weights
+    def published_days(self) -> set[date]:
+        return set(self.record.days())
 
-    def file(self, bar: int) -> Path:
-        return self.workspace.root / "weights" / self.study.name / f"{self.dates[bar]}.parquet"
+    def prices_last_seen(self) -> str | None:
+        """The hash of the price table that the study was last run or scored on."""
+        event = last_run(self.workspace.journal, self.study.name)
+        return event["prices"] if event else None
+
+    @property
+    def can_trade(self) -> bool:
+        """Whether a strategy is deployed, or the selection is stored for the study and its data as they are now."""
+        return self.deployment is not None or self.resolved.selection.find() is not None
 
     @cached_property
-    def _refits(self) -> Refits:
-        if (chosen := self.results.chosen) is None:
+    def validated(self) -> BacktestRun:
+        """The traded strategy's validation backtest."""
+        if self.deployment:
+            return self.deployment.traded.on(self.resolved)
+        if not self.can_trade:
             raise Ml4tError(
-                f"{self.study.name} selected no strategy, so there is nothing to score: every backtest went "
-                "insolvent or held nothing. Add models or change `backtest`, then run it again."
+                f"{self.study.name} has not been run as it now stands, and has no deployment. Run it with `ml4t run`."
             )
-        assert chosen.predictions
-        return Refits(self.results.data, chosen.predictions, self.dates, self.gpu)
+        return selected(self.resolved)
 
-    def _has_these_folds(self, bar: int) -> bool:
-        try:
-            return holdout_bars(self.dates[: bar + 1], self.study.spec.holdout).start == self.start
-        except InputError:
-            return False
+    @cached_property
+    def traded(self) -> TradedStrategy:
+        return self.deployment.traded if self.deployment else TradedStrategy.of(self.resolved, self.validated)
 
-    def _publish(self, weights: Weights) -> None:
-        journal, results, name = self.workspace.journal, self.results, live_name(self.study)
-        slots: dict[str, list[Ref]] = {f"weights:{self.dates[weights.bar]}": []} | (
-            {"latest": weights.made_from} if weights.bar == self.bar_of(None) else {}
+    def bar_of(self, day: date | None) -> int:
+        """The last bar up to a day that can be scored."""
+        if earlier := [each for each in self.days if each <= (day or date.max)]:
+            return int(self.dates.searchsorted(np.datetime64(earlier[-1])))
+        if self.study.spec.holdout and day and day < self.dates[self.start].item():
+            cause = f"the strategy was selected on the prices up to {self.dates[self.start - 1]}"
+            fix = "or start the holdout earlier"
+        else:
+            cause = "without a fixed holdout, the study had other folds on that day and may have selected otherwise"
+            fix = "or fix the holdout's start, as in holdout: {start: 2024-01-01}"
+        raise InputError(f"There are no weights as of {day}: {cause}. Give {self.days[0]} or later, {fix}.")
+
+    def day(self, bar: int, *, whole: bool = False) -> TradingDay:
+        self.workspace.create()
+        self.resolved.check_plugins()
+        return TradingDay(self.scores, self.validated, bar, whole=whole)
+
+    def publish(self, day: date | TradingDay) -> Publication:
+        """Work out a day's weights, and add them to the record."""
+        trading = day if isinstance(day, TradingDay) else self.day(self.bar_of(day))
+        weights, is_latest = Weights(self.context, trading, self.anchored), trading.bar == self.bar_of(None)
+        advice = weights.advice
+        self.resolved.store_data()  # Only now, since the tables stay in memory until they are stored.
+        file, revision = self.record.add(
+            PublishedAdvice(**dict(advice), strategy=self.traded.key, backfilled=not is_latest)
         )
-        prices = results.data.sources["prices"].facts["table"]
+        self._keep(weights, is_latest)
+        if trading is not day:
+            self.scores.refits.release()
+        traded = {
+            "model": self.traded.model,
+            "strategy": self.traded.description,
+            "backtest": self.traded.backtest,
+        }
+        summary = {"file": file, **traded, "deployed": self.deployment is not None}
+        summary |= {"verdict": self.traded.verdict or NO_VERDICT, "revised": revision or "no"}
+        summary |= advice.model_dump(mode="json", exclude={"scores", "kept", "kept_since"})
+        return Publication(weights.hash, advice, file, revision, summary)
+
+    def notes(self) -> Iterator[str]:
+        """What someone who trades this study should know of how it is set up."""
+        if self.deployment:
+            is_pinned = self.given.spec == self.study.spec
+            if changes := None if is_pinned else self.deployment.changes(self.given):
+                yield (
+                    f"The study has changed since it was deployed ({some(changes)}). "
+                    "The deployed strategy is traded as it was, until `ml4t deploy` pins another."
+                )
+        elif not self.anchored:
+            yield (
+                "The study has no fixed holdout, so each new bar moves its folds and runs it all again, and neither "
+                "an overlay nor a count of bars between rebalances can be kept up. Set holdout.start to a date."
+            )
+        elif self.study.spec.holdout == HoldoutSettings():
+            yield (
+                "The holdout is fitted to the data, so its start can move as bars arrive, and the study then selects "
+                "again. Set holdout.start to a date, or pin the strategy with `ml4t deploy`."
+            )
+
+    def keep_fits(self) -> None:
+        """Tell `gc` of the traded strategy's validation, and of its fits so far."""
+        run, last = self.validated, len(self.dates) - 1
+        later = [self.scores.refits.predictions(each, min(self.start, last), last) for each in run.forecasts]
+        uses = [run.ref, *(each.ref for each in run.forecasts), *reusable(later)]
+        self.workspace.journal.append([RefitsPlanned(event="refit", study=f"{self.name}_live", uses=uses)])
+
+    def _keep(self, weights: Weights, is_latest: bool) -> None:
+        """Tell `gc` of the day's weights, and of what tomorrow's will reuse."""
+        journal, data, name = self.workspace.journal, self.resolved.data, f"{self.name}_live"
+        as_of, prices = str(weights.advice.as_of), data.sources["prices"].facts["table"]
+        slots = {f"weights:{as_of}": []} | ({"latest": [*weights.uses(), *data.refs]} if is_latest else {})
+        record = None if self.study.experiment else self.name
         with journal.transaction() as pending:
             # The vendor's next rescaling is reconciled with the prices of the study's last run.
-            if ((last := last_run(journal, self.study.name)) and last["prices"]) != prices:
-                uses = results.data.refs
+            if self.prices_last_seen() != prices:
                 pending.append(
-                    {"event": "run", "study": self.study.name, "retires": [], "uses": uses, "prices": prices}
+                    RunStarted(
+                        event="run",
+                        study=self.study.name,
+                        record=record,
+                        retires=[],
+                        uses=data.refs,
+                        prices=prices,
+                    )
                 )
             standing = published(journal, name)
-            entry = {"event": "publish", "study": name, "ref": weights.ref, "columns": weights.columns()}
             pending += [
-                entry | {"slot": slot, "uses": uses}
+                Published(
+                    event="publish",
+                    study=name,
+                    slot=slot,
+                    ref=weights.ref,
+                    columns={"as_of": as_of},
+                    uses=uses,
+                )
                 for slot, uses in slots.items()
-                if standing.get(slot) != weights.ref
+                if standing.get(slot) != weights.ref and record
             ]
+
+
+def resolve_deployment(deployment: Deployment, study: Definition, context: RunContext) -> ResolvedStudy:
+    """A deployment on the data of a study's folder as they are now."""
+    pinned = deployment.definition(context.workspace, study.file, study.folder)
+    if deployment.settings.get("holdout", {}) is None:  # Its holdout starts with the first new bar.
+        last = StudyData(pinned, context).sources["prices"].table().select(pl.max("timestamp")).item()
+        if last <= deployment.validated_until:
+            pinned = replace(pinned, spec=pinned.spec.model_copy(update={"holdout": None}))
+    return ResolvedStudy(pinned, context)

@@ -1,49 +1,43 @@
-"""What the selected strategy wants to hold, as of one close."""
+"""What a strategy wants to hold, as of one close."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from datetime import date
-from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
-import polars as pl
 from pydantic import BaseModel, ConfigDict
 
-from ml4t_assets.arrays import Floats, Ints
-from ml4t_assets.backtest.engine import Backtester, Outcomes
-from ml4t_assets.backtest.timetable import Timetable
+from ml4t_assets.backtest.ledger import DUST
 from ml4t_assets.engine.artifact import Artifact, plain
-from ml4t_assets.errors import InputError
-from ml4t_assets.folds import Fold
-from ml4t_assets.labels.label import Label
-from ml4t_assets.live.refits import Refits, TrackRecord
-from ml4t_assets.market.staleness import stale_prices
-from ml4t_assets.panel.grid import Grid
-from ml4t_assets.stages.data.panels import Keys, Panel
+from ml4t_assets.engine.code_version import code_version
+from ml4t_assets.live.day import TradingDay
+from ml4t_assets.live.scores import reusable
+from ml4t_assets.live.wording import some
+from ml4t_assets.market.bars import STALE_BARS
+from ml4t_assets.market.staleness import Doubt, doubtful_prices
 from ml4t_assets.stages.forecast.fits import fits_behind
-from ml4t_assets.stages.forecast.forecasts import Forecasts
-from ml4t_assets.stages.strategy.backtests import BacktestRun, TradingSetup
-from ml4t_assets.stages.strategy.holdout import first_bar_needed
 from ml4t_resources.store import Contents, Ref
-
-TABLE = "weights.parquet"
 
 
 class Advice(BaseModel):
     """A strategy's state at one close.
 
     Attributes:
-        scored_on: the latest date with scores. It is before `as_of` in a weekly sample, or if outside scores lag.
+        scored_on: the date of the scores. It is before `as_of` in a weekly sample, or if outside scores lag.
         weights: the target from those scores, before any overlay, the largest first.
+        scores: of every name that has one.
+        kept: the names that the rule leaves as it holds them since the rebalance `kept_since`.
+        binding: the limits on the whole book that bind.
         contracts: in a straddle study, the options to sell on each name.
         rebalance: whether the schedule says to trade to `weights` now.
         next_rebalance: the date expected if no holiday comes before it.
         exits: positions that the overlay has ordered closed, each "long" or "short".
         closed: positions that it has closed already, which stay in cash until the next rebalance.
-        stale: names whose price is missing or has stopped moving, with the date of their last fresh one.
-        trained_until: the last date that the model has seen. None for outside scores.
+        stale: names that traded lately and have no trusted price now, with the date of their last.
+        warnings: what is wrong with the day's inputs.
+        trained_until: the last date that the model has seen. None for scores that take no training.
     """
 
     model_config = ConfigDict(defer_build=True)
@@ -51,14 +45,28 @@ class Advice(BaseModel):
     as_of: date
     scored_on: date
     weights: dict[str, float]
-    contracts: dict[str, str]
     rebalance: bool
-    last_rebalance: date | None
-    next_rebalance: date
-    exits: dict[str, str]
-    closed: list[str]
-    stale: dict[str, date]
-    trained_until: date | None
+    scores: dict[str, float] = {}
+    kept: list[str] = []
+    kept_since: date | None = None
+    binding: list[str] = []
+    contracts: dict[str, str] = {}
+    last_rebalance: date | None = None
+    next_rebalance: date | None = None
+    exits: dict[str, str] = {}
+    closed: list[str] = []
+    stale: dict[str, date] = {}
+    warnings: list[str] = []
+    trained_until: date | None = None
+
+    def after_exits(self, weights: Mapping[str, float], lag: int) -> dict[str, float]:
+        """An exit overrides a rebalance that would keep the position. With no lag, both have been filled already."""
+        barred = self.closed if lag == 0 else ()
+        return {
+            symbol: weight
+            for symbol, weight in weights.items()
+            if symbol not in barred and self.exits.get(symbol) != ("long" if weight > 0 else "short")
+        }
 
 
 @dataclass(eq=False)
@@ -71,172 +79,70 @@ class Weights(Artifact):
 
     kind: ClassVar[str] = "weights"
 
-    refits: Refits
-    chosen: BacktestRun
-    bar: int
+    day: TradingDay
     anchored: bool
 
+    @classmethod
+    def code(cls) -> str:
+        return code_version(cls.__module__, TradingDay.__module__)
+
     def identity(self) -> Any:
-        return [self.refits.identity(self.bar), self.chosen, self.anchored]
+        return [self.day.scores.identity(self.day.model, self.day.bar), self.day.validated, self.anchored]
 
     @property
     def advice(self) -> Advice:
         return Advice.model_validate(self.make().facts["advice"])
 
-    @property
-    def made_from(self) -> list[Ref]:
+    def uses(self) -> list[Ref]:
         """The artifacts that the next bar's weights can reuse."""
         return [Ref(*ref) for ref in self.make().facts["made_from"]]
 
-    def columns(self) -> Mapping[str, Any]:
-        return {"as_of": str(self.refits.dates[self.bar])}
-
     def build(self, folder: Path) -> Contents:
-        day = _Day(self.refits, self.chosen, self.bar)
-        weights, scores = day.target()
-        dates, timetable = day.grid.dates, day.timetable(self.anchored)
-        scored = day.scored[day.scored >= self.refits.start] if self.anchored else day.scored
-        decided, next_rebalance = timetable.on(dates, scored)
-        exits, closed = day.overlay(decided) if self.anchored else ({}, [])
-        fits = list(fits_behind([day.forecasts]))
+        day, market = self.day, self.day.dataset.market
+        dates, decision, target = market.dates, day.decision, day.target()
+        weights, scored = day.by_ticker(target.weight), np.isfinite(decision.score)
+        timetable, counted = day.timetable, day.scheduled
+        if not self.anchored:  # Without a fixed bar to count from, every scored date is the first.
+            counted = day.scored
+            timetable = timetable if isinstance(timetable.rebalance, str) else replace(timetable, rebalance=1)
+        decided, next_rebalance = timetable.on(dates, counted)
+        exits, closed = day.overlay() if self.anchored else ({}, [])
+        kept = (target.weight != 0) & (np.abs(target.weight - decision.held) <= DUST)
+        lately = set(day.tickers(np.flatnonzero(np.isfinite(market.close[-STALE_BARS:]).any(axis=0))))
+        doubts = {name: doubt for name, doubt in doubtful_prices(market).items() if name in lately}
+        is_trained = any(fits_behind(day.model.forecasts))
         advice = Advice(
             as_of=dates[-1].item(),
-            scored_on=dates[day.scored[-1]].item(),
+            scored_on=dates[decision.bar].item(),
             weights=weights,
-            contracts=day.contracts(list(weights)),
-            rebalance=timetable.is_new(dates, scored),
+            rebalance=timetable.is_new(dates, counted),
+            scores=dict(
+                zip(day.tickers(decision.symbol[scored]), decision.score[scored].tolist(), strict=True)
+            ),
+            kept=day.tickers(np.flatnonzero(kept)),
+            kept_since=dates[day.deciding[-2]].item() if kept.any() and len(day.deciding) > 1 else None,
+            binding=list(target.binding),
+            contracts=day.setup.instrument.contracts(day.dataset, decision.bar, list(weights)),
             last_rebalance=dates[decided[-1]].item() if len(decided) else None,
             next_rebalance=next_rebalance,
             exits=exits,
             closed=closed,
-            stale=stale_prices(day.panel.snapshot.dataset.market),
-            trained_until=dates[day.refit - 1].item() if fits else None,
+            stale={name: doubt.last_fresh for name, doubt in doubts.items()},
+            warnings=self._warnings(doubts, target.conflicts),
+            trained_until=dates[day.refits.policy.in_force(decision.bar) - 1].item() if is_trained else None,
         )
-        columns = {"symbol": list(weights), "weight": list(weights.values()), "score": scores}
-        table = pl.DataFrame(columns, {"symbol": pl.String, "weight": pl.Float64, "score": pl.Float32})
-        table = table.select(pl.lit(advice.as_of).alias("timestamp"), pl.all(), rebalance=advice.rebalance)
-        table.write_parquet(folder / TABLE)
-        made_from: list[Artifact] = [each for fit in fits for each in (fit, fit.panel, fit.panel.features)]
-        made_from += [day.record] if day.remembers and day.refit > self.refits.start else []
-        return Contents(
-            {"advice": plain(advice), "made_from": list(dict.fromkeys(each.ref for each in made_from))}
-        )
+        made_from = [*reusable([*day.predictions, *day.records]), day.model.training.keys.panel.make().ref]
+        return Contents({"advice": plain(advice), "made_from": made_from})
 
-
-@dataclass(eq=False)
-class _Unstored(Panel):
-    """A panel's keys and labels from bar `since` on. They need no features, so nothing is written."""
-
-    since: int
-
-    @cached_property
-    def grid(self) -> Grid:
-        return self.snapshot.dataset.grid(self.features.sample, self.since)
-
-    @cached_property
-    def label(self) -> Label:
-        return self.snapshot.dataset.label(self.label_name, self.grid)
-
-
-class _Day:
-    """The selected strategy's desk, carried from the holdout's start to one bar."""
-
-    def __init__(self, refits: Refits, chosen: BacktestRun, bar: int) -> None:
-        self.refits, self.chosen, self.bar = refits, chosen, bar
-        coverage, latest = refits.config.coverage, refits.panel(bar, bar)
-        since = first_bar_needed(refits.start, coverage)
-        self.panel = _Unstored(latest.context, latest.features, latest.label_name, latest.horizon, since)
-        self.grid = self.panel.grid
-        self.scored = np.unique(self.grid.bars(self._keys(since).rows))
-        if not len(self.scored):
-            raise InputError(
-                f"'{refits.config.name}' has no score from {self.grid.dates[since]} to {self.grid.dates[bar]}. "
-                "Bring its scores up to date, and check that the universe still has eligible names."
+    def _warnings(self, doubts: Mapping[str, Doubt], conflicts: tuple[str, ...]) -> list[str]:
+        dataset, market = self.day.dataset, self.day.dataset.market
+        warnings = [finding.message for file in dataset.files for finding in file.lapsed(market)]
+        if doubts:
+            cases = some(
+                f"{name} (since {doubt.last_fresh}: {doubt.reason})" for name, doubt in doubts.items()
             )
-        self.refit = refits.in_force(int(self.scored[-1]))
-        self.record = TrackRecord(refits.data.context, refits, self.refit)
-        self.conformal = chosen.strategy.allocator == "conformal_weighted"
-        self.remembers = self.conformal or chosen.strategy.overlay is not None
-
-    def timetable(self, anchored: bool) -> Timetable:
-        """Without a fixed bar to count from, every scored date is the first."""
-        every, gap = self.chosen.setup.cadence
-        return Timetable(self.refits.config.sample, every if anchored or isinstance(every, str) else 1, gap)
-
-    @cached_property
-    def forecasts(self) -> Forecasts:
-        return self.refits.forecasts(self._first_needed(self.refit), self.bar, self.bar)
-
-    def target(self) -> tuple[dict[str, float], Floats]:
-        """The weights from the latest scores, the largest first, and those names' scores."""
-        scores, backtester = self._scores, self._backtester(self.scored[-1:])
-        decisions = backtester.decisions
-        rows = slice(decisions.starts[0], decisions.stops[0])
-        held = backtester.targets(scores, self.chosen.strategy, outcomes=self._outcomes)
-        order = np.argsort(-held.weight, kind="stable")
-        weights = dict(zip(self._names(held.symbol[order]), held.weight[order].tolist(), strict=True))
-        return weights, scores[rows][np.searchsorted(decisions.symbol[rows], held.symbol[order])]
-
-    def contracts(self, names: list[str]) -> dict[str, str]:
-        dataset = self.panel.snapshot.dataset
-        return self.chosen.setup.instrument.contracts(dataset, int(self.scored[-1]), names)
-
-    def overlay(self, decided: Ints) -> tuple[dict[str, str], list[str]]:
-        """The exits that it has ordered, and the names that the strategy would hold but for it."""
-        if self.chosen.strategy.overlay is None or not len(decided):
-            return {}, []
-        scores, backtester = self._scores, self._backtester(decided)
-        strategy = self.chosen.strategy
-        book, without = (
-            backtester.run(scores, each, self.chosen.costs, outcomes=self._outcomes).book
-            for each in (strategy, strategy.model_copy(update={"overlay": None}))
-        )
-        if book is None:
-            raise InputError(
-                "Traded since the holdout's start, the selected strategy has lost all its capital, so its overlay "
-                "has no positions to watch. Look at the report's holdout before using this study."
+            warnings.append(
+                f"Prices that are not trusted on {market.dates[-1]} ({len(doubts):,}): {cases}. "
+                "A name without a price is not ranked, so check that the file is complete."
             )
-        sides = np.where(book.weight[book.exiting] > 0, "long", "short").tolist()
-        exits = dict(zip(self._names(book.symbol[book.exiting]), sides, strict=True))
-        return exits, self._names(np.setdiff1d(without.symbol, book.symbol)) if without else []
-
-    def _first_needed(self, wanted: int) -> int:
-        latest = int(self.scored[-1])
-        return min(wanted, latest) if self.remembers else latest
-
-    def _keys(self, first: int) -> Keys:
-        fold = Fold(0, 0, first - 1, first - 1, first, self.bar)
-        return Keys(self.panel.context, self.panel, [fold], self.refits.config.coverage)
-
-    @cached_property
-    def _setup(self) -> TradingSetup:
-        """It decides on every scored date, so that any of them can be picked out."""
-        keys, record = self._keys(self._first_needed(self.refits.start)), self.refits.selected
-        return replace(
-            self.chosen.setup,
-            snapshot=self.panel.snapshot,
-            keys=keys,
-            rebalance=1,
-            records=[record] if self.conformal else (),
-        )
-
-    @cached_property
-    def _scores(self) -> Floats:
-        earlier = [self.record.values()] if self.remembers else []
-        return self._setup.aligned(np.concatenate([*earlier, self.forecasts.values()[0]]))
-
-    @property
-    def _outcomes(self) -> Outcomes | None:
-        return self._setup.outcomes_of(self.refits.selected) if self.conformal else None
-
-    def _backtester(self, bars: Ints) -> Backtester:
-        """One that decides on these bars, and holds on to the latest."""
-        daily = self._setup.backtester
-        picked = np.searchsorted(daily.decisions.bars, bars)
-        spans = {name: getattr(daily.decisions, name)[picked] for name in ("bars", "starts", "stops")}
-        run = {"run_edges": np.array([0, len(bars)]), "run_ends": np.array([self.bar])}
-        symbol = daily.decisions.symbol[: len(self._setup.keys.rows)]
-        return self._setup.backtester_for(replace(daily.decisions, **spans, **run, symbol=symbol))
-
-    def _names(self, symbols: Sequence[int] | Ints) -> list[str]:
-        return [self.grid.symbols[symbol] for symbol in symbols]
+        return warnings + [f"The limit {key} cannot hold on this decision." for key in conflicts]

@@ -1,7 +1,9 @@
 """A price file that grows day by day, and a study that is run on it without Dagster."""
 
 import polars as pl
+from typer.testing import CliRunner
 
+from ml4t_assets.cli import app
 from ml4t_assets.engine.artifact import NotMadeError
 from ml4t_assets.run.run import Run
 from tests.markets import random_prices
@@ -31,14 +33,24 @@ def ready(folder, prices=PRICES, last="selection", **changes):
     """The small study with `ols` alone, made as far as the asset `last`."""
     study = small_study(folder, prices, **{"models": ["ols"]} | changes)
     with Run(study.fitted()).begun() as run:
-        for node in run.nodes:
-            for label in study.definition.spec.labels if node.by_label else [""]:
-                if error := run.materialize([node], label)[0].error:
-                    raise error
-            if node.key == last:
-                return study
-    raise NotMadeError(last)
+        wanted = _upstream(run.resolved.assets, last)
+        for asset, label in run.slots():
+            if asset.key in wanted and (error := run.materialize([asset], label)[0].error):
+                raise error
+    return study
+
+
+def _upstream(assets, key):
+    if key not in assets:
+        raise NotMadeError(key)
+    return {key}.union(*(_upstream(assets, each) for each in assets[key].deps))
 
 
 def fits_stored(study):
     return len(list(study.workspace.glob("artifacts/forecasts/*/state.safetensors")))
+
+
+def command(name, study, *options):
+    """Run a command on a study in this process."""
+    arguments = [name, study.definition.folder / "study.yaml", *options, "--workspace", study.workspace]
+    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)

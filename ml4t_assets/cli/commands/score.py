@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from ml4t_assets.cli.layout import Columns, DecimalMark, Sheet, layout_from
-from ml4t_assets.cli.options import AsJson, Overrides, StudyName, WorkspaceDir, open_study
+from ml4t_assets.cli.options import AsJson, Overrides, StudyName, WorkspaceDir
 from ml4t_assets.cli.output import cell, figure, print_csv, print_json, print_table
+from ml4t_assets.cli.traded import open_traded, print_strategy
 
 if TYPE_CHECKING:
     from ml4t_assets.api.score import Score
@@ -43,14 +44,14 @@ def score(
 ) -> None:
     """Give today's weights, and the trades from your holdings."""
     layout = layout_from(columns, decimal=decimal, sheet=sheet)
-    result = open_study(study, workspace, overrides).score(
+    result = open_traded(study, workspace, overrides).score(
         as_of=as_of, holdings=holdings, capital=capital, rebalance_now=rebalance_now, layout=layout
     )
     advice = _what_to_do(result, rebalance_now or (capital is not None and holdings is None))
     if as_json:
         print_json(result)
     elif as_csv:
-        typer.echo(advice, err=True)
+        typer.echo(f"Verdict: {result.verdict}\n{advice}", err=True)
         _print_csv(result)
     else:
         _print_summary(result, advice)
@@ -75,7 +76,14 @@ def _print_csv(result: "Score") -> None:
 def _print_summary(result: "Score", advice: str) -> None:
     fitted = f", fitted on the data to {result.trained_until}" if result.trained_until else ""
     print(f"\n{result.study} at the close of {result.as_of:%A} {result.as_of}\n")
-    print(f"Model     {result.model} on {result.label}{fitted}\nStrategy  {result.strategy}\n")
+    pinned = f"deployed on {result.deployed}" if result.deployed else "selected; `ml4t deploy` would pin it"
+    print_strategy(
+        Model=f"{result.model} on {result.label}{fitted}",
+        Strategy=result.strategy,
+        Backtest=f"{result.selected}, {pinned}",
+        Verdict=result.verdict,
+    )
+    print()
     if result.weights:
         print(f"Target weights, from the scores of {result.scored_on}")
         rows = [
@@ -118,8 +126,10 @@ def _what_to_do(result: "Score", now: bool) -> str:
     if result.contracts:
         action = f"Sell these straddles {when}, each for its weight of the account in premium"
     if result.trades == []:
-        action = "Your holdings need no trade"
-    exits, closed = (", ".join(map(cell, names)) for names in (result.exits, result.closed))
+        action = "No trade can be sized" if result.blocked else "Your holdings need no trade"
+    exits, closed, blocked = (
+        ", ".join(map(cell, names)) for names in (result.exits, result.closed, result.blocked)
+    )
     if result.rebalance or now:
         if not result.rebalance:
             words = [f"This is not a rebalance date, but you asked to trade now. {action}."]
@@ -127,6 +137,7 @@ def _what_to_do(result: "Score", now: bool) -> str:
             words = [f"This is a rebalance date. {action}."]
         else:
             words = [f"A holiday made {result.last_rebalance} a rebalance date, so one is overdue. {action}."]
+        words += [f"Leave {blocked} alone for now, for want of a trusted price."] * bool(blocked)
         words += [f"The overlay is closing {exits}: do not renew a position there."] * bool(exits)
     else:
         words = ["This is not a rebalance date."]
