@@ -41,6 +41,8 @@ ACCOUNT = _record(
 
 # numba has no static type for structured arrays or their rows.
 Records = Any
+# For loops that allocate nothing. Counting references to their many arrays would take a fifth of their time.
+_kernel = njit(cache=True, nogil=True, error_model="numpy", _nrt=False)
 
 
 class LedgerData(NamedTuple):
@@ -101,13 +103,14 @@ class State(NamedTuple):
     trades: Records
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@_kernel
 def advance(
     data: LedgerData, rates: CostRates, stops: Stops, orders: Orders, state: State, until: int
 ) -> bool:
     """Walk the steps before `until`. Returns False if it stopped early because `trades` needs more rows."""
     account, book, trades = state.accounts[0], state.book, state.trades
     overlaid = min(stops.loss, stops.trailing, stops.bars) < np.inf
+    limited = min(rates.price_limit, rates.volume_share) < np.inf
     for step in range(account.step, until):
         bar, order = data.first_bar + step, data.orders[step]
         placed = orders.edges[order + 1] - orders.edges[order] if order >= 0 else 0
@@ -129,7 +132,8 @@ def advance(
         if trading:
             if order != HOLD:
                 _place(book, account, state.places, orders, order, data.ends, bar)
-            _fund(book, account, data, rates, bar, nav)
+            if not _all_can_fill(book, account, data, bar) or limited:
+                _fund(book, account, data, rates, bar, nav)
             _fill(book, account, trades, data, rates, bar, nav)
         # A delisting return on the data's last bar has no later bar to be booked on.
         ending = bar + 1 == account.ends_on == len(data.close)
@@ -170,7 +174,7 @@ def holdings(data: LedgerData, state: State, bar: int) -> tuple[Floats, float]:
     return weights / nav, nav
 
 
-@njit(cache=True, nogil=True)
+@_kernel
 def _mark(book: Records, account: Records, prices: Floats, close: Floats, bar: int) -> tuple[float, float]:
     """Mark to `prices`. Returns NAV and the value sold short."""
     value, short = 0.0, 0.0
@@ -185,7 +189,7 @@ def _mark(book: Records, account: Records, prices: Floats, close: Floats, bar: i
     return account.cash + value, short
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@_kernel
 def _trigger(book: Records, account: Records, stops: Stops, bar: int, lag: int) -> None:
     """Order an exit for each position that has reached a limit."""
     for i in range(account.held):
@@ -204,7 +208,7 @@ def _trigger(book: Records, account: Records, stops: Stops, bar: int, lag: int) 
         account.due = min(account.due, position.exit_on)
 
 
-@njit(cache=True, nogil=True)
+@_kernel
 def _place(
     book: Records, account: Records, places: Ints, orders: Orders, decision: int, ends: Ints, bar: int
 ) -> None:
@@ -232,7 +236,28 @@ def _place(
         places[book[i].symbol] = -1
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@_kernel
+def _all_can_fill(book: Records, account: Records, data: LedgerData, bar: int) -> bool:
+    """Turn the exits that are due into orders, and tell whether every name has a new order that nothing stops.
+
+    That is the usual case, and the loop has no branch that a processor would mispredict.
+    """
+    fill, high, low, tradable, plain = data.fill, data.high, data.low, data.tradable, True
+    for i in range(account.held):
+        position = book[i]
+        symbol, position.room = position.symbol, np.inf
+        # An exit that is due overrides an order that would keep the position.
+        if position.exit_on <= bar and not position.order * position.units <= 0:
+            position.order, position.side = 0.0, 0.0
+        plain &= (
+            (position.side == 0) & ~np.isnan(position.order) & tradable[bar, symbol] & (fill[bar, symbol] > 0)
+        )
+        if len(high):
+            plain &= high[bar, symbol] != low[bar, symbol]
+    return plain
+
+
+@_kernel
 def _fund(book: Records, account: Records, data: LedgerData, rates: CostRates, bar: int, nav: float) -> None:
     """Set each order's `room`: what the market allows and, in a long-only book, what its cash pays for."""
     close, fill, raw_close, high, low = data.close, data.fill, data.raw_close, data.high, data.low
@@ -242,9 +267,6 @@ def _fund(book: Records, account: Records, data: LedgerData, rates: CostRates, b
         position = book[i]
         symbol, worth = position.symbol, position.units * position.mark
         invested += worth
-        # An exit that is due overrides an order that would keep the position.
-        if position.exit_on <= bar and not position.order * position.units <= 0:
-            position.order, position.side = 0.0, 0.0
         if np.isnan(position.order):
             continue
         gap, price, new = position.order * nav - worth, fill[bar, symbol], position.side == 0
@@ -284,7 +306,7 @@ def _fund(book: Records, account: Records, data: LedgerData, rates: CostRates, b
                     position.order = (worth + share * gap) / nav
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@_kernel
 def _at_limit(
     close: Floats, high: Floats, low: Floats, symbol: int, bar: int, price: float, side: float, limit: float
 ) -> bool:
@@ -301,7 +323,7 @@ def _at_limit(
     return move >= limit
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@_kernel
 def _fill(
     book: Records, account: Records, trades: Records, data: LedgerData, rates: CostRates, bar: int, nav: float
 ) -> None:
@@ -379,7 +401,7 @@ def price_moves(
     return moves
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@_kernel
 def _price_move(
     close: Floats, raw_close: Floats, volume: Floats, symbol: int, known: int, value: float
 ) -> float:
@@ -397,7 +419,7 @@ def _price_move(
     return np.sqrt(max(squares - total * total / n, 0.0) / (n - 1) * value * days / dollars)
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@_kernel
 def _retire(book: Records, account: Records, trades: Records, data: LedgerData, bar: int, by: int) -> None:
     """Cash in the names that have ended `by` that bar, free of cost."""
     kept, account.ends_on = 0, NEVER
@@ -416,7 +438,7 @@ def _retire(book: Records, account: Records, trades: Records, data: LedgerData, 
     account.held = kept
 
 
-@njit(cache=True, nogil=True)
+@_kernel
 def _settle(
     account: Records,
     trades: Records,

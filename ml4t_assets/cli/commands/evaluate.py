@@ -122,12 +122,14 @@ def evaluate(
 
 def _print_summary(result: "Evaluation", report: Path | None, weights: Path | None) -> None:
     low, high = figure(result.ic_low, "+.4f"), figure(result.ic_high, "+.4f")
+    gross = figure(result.gross_sharpe)
     lines = {
         "Mean daily IC": f"{figure(result.ic_daily_mean, '+.4f')} on {result.ic_n_days:,} dates",
         "95% interval": f"{low} to {high} (t = {figure(result.ic_t_hac, '+.2f')})",
         "Strategy": f"{result.strategy}, from {min(result.nav)} to {max(result.nav)}",
         "Total return": figure(result.total_return, "+.2%") + ("" if result.solvent else ", insolvent"),
-        "Sharpe": f"{figure(result.sharpe)}, and {figure(result.gross_sharpe)} before trading costs",
+        "Sharpe": figure(result.sharpe)
+        + f", and {gross} before trading costs" * (gross != figure(result.sharpe)),
         "Max drawdown": figure(result.max_drawdown, ".2%"),
         "Turnover": f"{figure(result.turnover, '.1f')} times NAV a year",
     }
