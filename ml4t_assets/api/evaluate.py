@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ml4t_assets.api import evaluation_inputs as given
+from ml4t_assets.api.notebook import Displayed
 from ml4t_assets.api.spreadsheets import csv_text
 from ml4t_assets.arrays import Floats
 from ml4t_assets.backtest.decisions import Decisions, holding_bars
@@ -38,7 +39,7 @@ from ml4t_resources.files import replacing
 
 
 @dataclass(frozen=True)
-class Evaluation:
+class Evaluation(Displayed):
     """An undefined number is NaN.
 
     Attributes:

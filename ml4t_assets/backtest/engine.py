@@ -130,19 +130,20 @@ class Backtester:
 
         The rule can be called again with other holdings. Where it does not read them, the account holds nothing.
         """
-        scores, last = self._scores(scores, strategy, inputs), len(self.decisions.bars) - 1
+        last = len(self.decisions.bars) - 1
         if not strategy.sees_holdings:
-            orders = self._orders(self._targets(scores, strategy, outcomes), strategy)
-            held = np.zeros(len(self.market.symbols))
-            return FixedRule(strategy, as_filled(held, orders, last)), self._decision(
-                last, scores, held, costs.capital
+            weights = self.targets(scores, strategy, outcomes=outcomes, inputs=inputs)
+            decision = self._decision(last, scores, np.zeros(len(self.market.symbols)), costs.capital)
+            weight = np.bincount(
+                weights.symbol, weights.weight * (weights.bar == decision.bar), len(decision.held)
             )
+            return FixedRule(strategy, weight.astype(np.float64)), decision
         rule, ledger = (
             self._rule(strategy, costs, inputs),
             Ledger(self._data, self._rates(costs), strategy.overlay),
         )
         log = OrderLog(self.decisions, len(self.market.symbols))
-        for number, decision in enumerate(self._follow(scores, ledger, log)):
+        for number, decision in enumerate(self._follow(self._scores(scores, strategy, inputs), ledger, log)):
             if number == last:
                 return rule, decision
             log.add(decision.held, rule(decision).weight)
@@ -150,10 +151,17 @@ class Backtester:
             f"The strategy has lost all its capital by {self.market.dates[self.decisions.bars[last]]}."
         )
 
-    def targets(self, scores: Floats, strategy: Strategy, *, outcomes: Outcomes | None = None) -> Weights:
-        """Every decision's weights before overlays, for a strategy that needs nothing but scores and prices."""
+    def targets(
+        self,
+        scores: Floats,
+        strategy: Strategy,
+        *,
+        outcomes: Outcomes | None = None,
+        inputs: RuleInputs = NO_INPUTS,
+    ) -> Weights:
+        """Every decision's weights before overlays, for a strategy that does not see its holdings."""
         assert not strategy.sees_holdings
-        scores = self._scores(scores, strategy, NO_INPUTS)
+        scores = self._scores(scores, strategy, inputs)
         return self._weights(self._orders(self._targets(scores, strategy, outcomes), strategy))
 
     def _recorded(self, backtest: Backtest, orders: Orders, strategy: Strategy, costs: Costs) -> Backtest:

@@ -315,12 +315,17 @@ def _at_limit(
     while before >= 0 and not close[before, symbol] > 0:
         before -= 1
     move = side * (price / close[before, symbol] - 1) + DUST if before >= 0 else 0.0
-    if move >= LOCKED_MOVE and len(high) and high[bar, symbol] == low[bar, symbol]:
-        # A fund with one price a day has never had a range, and is not locked.
-        for earlier in range(before, -1, -1):
-            if high[earlier, symbol] > low[earlier, symbol]:
-                return True
-    return move >= limit
+    if move >= limit or move < LOCKED_MOVE or not (len(high) and high[bar, symbol] == low[bar, symbol]):
+        return move >= limit
+    # A fund with one price a day has made small moves without ever having a range, and is not locked.
+    is_fund = False
+    for earlier in range(before, -1, -1):
+        if high[earlier, symbol] > low[earlier, symbol]:
+            return True
+        is_fund |= (
+            earlier > 0 and 0 < abs(close[earlier, symbol] / close[earlier - 1, symbol] - 1) < LOCKED_MOVE
+        )
+    return not is_fund
 
 
 @_kernel

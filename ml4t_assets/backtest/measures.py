@@ -20,6 +20,8 @@ _COUNTS = {
     "untraded": "Orders that had to wait, because the name had no price, was suspended or was at a price limit",
     "capped": "Orders spread over more than one bar by max_volume_share",
     "cut_dates": "Decisions with too few names for k",
+    "overlay_exits": "Positions closed by a stop or a time exit",
+    "unknown_impact": "Trades that paid no impact, for want of volume",
 }
 
 
@@ -98,7 +100,7 @@ def break_even_bps(
 def totals(backtest: Backtest) -> dict[str, Any]:
     """What it paid, and how often it could not trade as its rule wanted."""
     costs = ("trading_cost", "impact_cost", "borrow_cost", "financing_cost", "interest", "risk_free")
-    names = ("solvent", "turnover", *costs, *_COUNTS, "overlay_exits", "unknown_impact", "conflicts")
+    names = ("solvent", "turnover", *costs, *_COUNTS, "conflicts")
     return {name: getattr(backtest, name) for name in names} | {"n_days": len(backtest.returns)}
 
 

@@ -78,7 +78,9 @@ def can_trade(market, costs, name, bar, price, buying):
     earlier = market.close[:bar, name][np.isfinite(market.close[:bar, name])]
     move = (price / earlier[-1] - 1) * (1 if buying else -1) if len(earlier) else 0
     ranges = market.high[: bar + 1, name] - market.low[: bar + 1, name]
-    locked = ranges[-1] == 0 and move >= 0.045 and (ranges > 0).any()
+    sizes = np.abs(market.close[1:bar, name] / market.close[: bar - 1, name] - 1) if bar else np.empty(0)
+    is_fund = not (ranges > 0).any() and ((sizes > 0) & (sizes < 0.045)).any()
+    locked = ranges[-1] == 0 and move >= 0.045 and not is_fund
     return not locked and move < (costs.price_limit or math.inf)
 
 

@@ -93,9 +93,10 @@ def test_a_locked_bar_stops_orders_in_its_own_direction_only(move, long_fills, s
         assert trades.bar[trades.symbol == 0].tolist() == [bar]
 
 
-def test_a_fund_with_one_price_a_day_is_never_locked():
-    close = [[10], [11], [12]]
-    assert run(market_of(close, high=close, low=close), [1], ALL, lag=1).trades.bar.tolist() == [1]
+@pytest.mark.parametrize(("first", "fills"), [(9.9, [2]), (9.09, [3])], ids=["fund", "new listing"])
+def test_a_name_that_has_never_had_a_range_is_locked_unless_it_has_made_small_moves(first, fills):
+    close = [[first], [10], [11], [11.1]]
+    assert run(market_of(close, high=close, low=close), [1], ALL, lag=2).trades.bar.tolist() == fills
 
 
 def test_a_price_limit_is_measured_at_the_price_of_the_fill():

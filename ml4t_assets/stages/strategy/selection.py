@@ -147,7 +147,7 @@ class Selection(Artifact):
             "strategy": chosen["strategy"],
         }
         summary |= {f"validation_{name}": values[best] for name, values in figures.items()}
-        notes = [*conflict_notes(chosen), *self._run(chosen).jump_notes()]
+        notes = [*conflict_notes(chosen), *self.backtest(chosen).jump_notes()]
         for note in notes:
             self.context.progress.note(note)
         facts = {"chosen": chosen, "position": best, "sharpes": figures["sharpe"], "notes": notes}
@@ -170,7 +170,7 @@ class Selection(Artifact):
     def chosen(self) -> BacktestRun | None:
         """The selected strategy's validation backtest, or None if no candidate was left."""
         row = self.read().facts["chosen"]
-        return row and self._run(row)
+        return row and self.backtest(row)
 
     def _sweep_of(self, row: Mapping[str, Any]) -> Sweep:
         name = row["backtest_hash"]
@@ -178,7 +178,8 @@ class Selection(Artifact):
             each for each in self.candidates.sweeps if any(name == own["backtest_hash"] for own in each.rows)
         )
 
-    def _run(self, row: Mapping[str, Any]) -> BacktestRun:
+    def backtest(self, row: Mapping[str, Any]) -> BacktestRun:
+        """The backtest of one of the candidates' rows."""
         pool = self._sweep_of(row).pool
         return pool.backtest(pool.sets[row["prediction_hash"]], strategy_of(row), row["stage"])
 
