@@ -1,6 +1,11 @@
-PYTHON ?= python3
 STUDY ?= quickstart
+ifeq ($(OS),Windows_NT)
+PYTHON ?= python
+BIN := .venv/Scripts
+else
+PYTHON ?= python3
 BIN := .venv/bin
+endif
 PEERS := .venv-bench/peers
 QLIB := .venv-bench/qlib
 PIP_INSTALL := -m pip install --quiet --disable-pip-version-check

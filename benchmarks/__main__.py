@@ -9,7 +9,19 @@ from benchmarks.case import Size
 from benchmarks.results import OUT, Results
 from benchmarks.runner import measured_apart, render, verdict
 
-MODULES = ("rank_ic", "linear", "gbm", "ipca", "backtests", "features", "networks", "walk_forward", "shapes")
+MODULES = (
+    "alpha158",
+    "ideas",
+    "rank_ic",
+    "linear",
+    "gbm",
+    "ipca",
+    "backtests",
+    "features",
+    "networks",
+    "walk_forward",
+    "shapes",
+)
 
 
 def main() -> int:

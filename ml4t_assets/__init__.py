@@ -7,6 +7,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from ml4t_assets import environment
 from ml4t_assets.plugins import date_feature, estimator, feature, network, portfolio, sequence_network
 
 if TYPE_CHECKING:
@@ -33,6 +34,8 @@ __all__ = [
     "sql",
     "verify",
 ]
+
+environment.prepare()
 
 # Loaded on first use, so that `ml4t --help` imports no numerical library.
 _API = {

@@ -1,8 +1,8 @@
 """Threads for compiled kernels that release the interpreter lock."""
 
-import os
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 from itertools import pairwise
 from typing import TypeVar
 
@@ -10,19 +10,25 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
+@cache
 def cores() -> int:
-    """The number of cores that this process may use."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """The number of cores that this process may use, given its affinity and a container's CPU quota."""
+    from joblib import cpu_count
+
+    return int(cpu_count())
 
 
 def map_threads(
-    work: Callable[[Item], Result], items: Iterable[Item], on_abort: Callable[[], None] = lambda: None
+    work: Callable[[Item], Result],
+    items: Iterable[Item],
+    on_abort: Callable[[], None] = lambda: None,
+    threads: int = 0,
 ) -> list[Result]:
-    """`work` on each item, on every core, with the results in the items' order.
+    """`work` on each item, on every core or so many `threads`, with the results in the items' order.
 
     After an error or Ctrl-C, `on_abort` can tell the work in flight to end, since it is waited for.
     """
-    pool = ThreadPoolExecutor(cores())
+    pool = ThreadPoolExecutor(threads or cores())
     try:
         return list(pool.map(work, items))
     except BaseException:

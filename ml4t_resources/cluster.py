@@ -21,6 +21,8 @@ LOCAL = "local"
 CONNECT_SECONDS = 15
 # How long a cluster may be without a worker for the jobs that are left. A restarted worker is back by then.
 WORKERLESS_SECONDS = 120
+# A paused worker that has let go of its data resumes well within this, if it can at all.
+PAUSED_SECONDS = 20
 # A job that has been running on this many lost workers is taken to be what kills them.
 MOST_LOSSES = 3
 _POLL_SECONDS = 0.5
@@ -140,6 +142,7 @@ class _Dispatch:
     versions: Versions
     workers: dict[str, _Worker] = field(default_factory=dict)
     refused: dict[str, str] = field(default_factory=dict)
+    paused: set[str] = field(default_factory=set)
     ended: threading.Event = field(default_factory=threading.Event)
 
     def results(self) -> Iterator[tuple[Job, Any]]:
@@ -168,13 +171,28 @@ class _Dispatch:
         return [worker.running for worker in self.workers.values() if worker.running]
 
     def _present(self) -> dict[str, int]:
+        """The threads of each worker that can work. Dask starts no job on one that it has paused."""
+        client = self.cluster.client
         try:
-            return dict(self.cluster.client.nthreads())
+            workers = client.scheduler_info(n_workers=-1)["workers"]
+            paused = [address for address, worker in workers.items() if worker["status"] == "paused"]
+            working = client.run(worker_side.is_working, workers=paused, on_error="return") if paused else {}
         except Exception as error:
             raise ResourceError(
                 f"The connection to the scheduler at {self.cluster.address} was lost. "
                 "What has finished is stored: run again once it is back."
             ) from error
+        # One that has just ended a job still has the result to hand over.
+        ended = {
+            address for address, each in self.workers.items() if each.running and each.running.future.done()
+        }
+        idle = {address for address in paused if working.get(address) is not True} - ended
+        for address in idle - self.paused:
+            self.cluster.note(
+                f"The worker {address} is paused, near its memory limit. Its work goes to the others."
+            )
+        self.paused = idle
+        return {address: worker["nthreads"] for address, worker in workers.items() if address not in idle}
 
     def _collect(self, present: Mapping[str, int]) -> Iterator[tuple[Job, Any]]:
         """The jobs that have ended. Those whose worker or data was lost go back to their batch."""
@@ -182,7 +200,8 @@ class _Dispatch:
             running, gone = worker.running, address not in present
             if gone:
                 del self.workers[address]
-                self.cluster.note(f"The worker {address} was lost. Its work goes to the others.")
+                if address not in self.paused:
+                    self.cluster.note(f"The worker {address} was lost. Its work goes to the others.")
             if not running or not (gone or running.future.done()):
                 continue
             worker.running, (batch, job, future) = None, running
@@ -265,6 +284,11 @@ class _Dispatch:
             raise UnusableError(
                 f"Every worker of {self.cluster.address} is refused. For {address}, {fault}. "
                 "Install the same ml4t-assets and libraries there as here, and restart the workers."
+            )
+        if self.paused and waited > PAUSED_SECONDS:
+            raise ResourceError(
+                f"Dask has paused the workers of {self.cluster.address}, which are near their memory limit. What has "
+                "finished is stored: restart them with a higher --memory-limit, or 0 for none, and run again."
             )
         if waited > WORKERLESS_SECONDS:
             raise ResourceError(

@@ -9,6 +9,7 @@ from pathlib import Path
 _NO_ROOM = re.compile(
     "no space left on device|disk quota exceeded|file too large|disk is full", re.IGNORECASE
 )
+_NOT_ALLOWED = re.compile("permission denied|read-only file system", re.IGNORECASE)
 
 
 class ResourceError(Exception):
@@ -33,10 +34,16 @@ class DiskFullError(ResourceError):
 
 @contextmanager
 def writing_to(root: Path) -> Iterator[None]:
-    """Turn any library's complaint of a full disk into one plain message."""
+    """Turn any library's complaint of a full disk, or of a folder that may not be written, into a plain one."""
     try:
         yield
     except Exception as error:
+        is_inside = str(getattr(error, "filename", None) or root).startswith(str(root))
+        if not isinstance(error, ResourceError) and is_inside and (found := _NOT_ALLOWED.search(str(error))):
+            raise UnusableError(
+                f"The workspace {root} cannot be written ({found[0].lower()}). Copy it, or name another with "
+                "--workspace. A team shares one through a group that may write to it, with `umask 002`."
+            ) from error
         if not (found := _NO_ROOM.search(str(error))):
             raise
         raise DiskFullError(

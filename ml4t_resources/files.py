@@ -29,13 +29,15 @@ def replacing(path: Path) -> Iterator[Path]:
 
 
 @contextmanager
-def locked(path: Path, on_wait: Callable[[], None] = lambda: None, *, brief: bool = False) -> Iterator[None]:
+def locked(
+    path: Path, on_wait: Callable[[], None] = lambda: None, *, brief: bool = False, everyones: bool = False
+) -> Iterator[None]:
     """Hold an operating-system lock, which no crash can leave behind. `on_wait` is told if it is taken.
 
-    The wait for a `brief` one runs out.
+    The wait for a `brief` one runs out. Any user can take `everyones`, whatever the umask.
     """
     path.parent.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(path)
+    lock = FileLock(path, mode=0o666) if everyones else FileLock(path)
     try:
         lock.acquire(blocking=False)
     except Timeout:

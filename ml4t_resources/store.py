@@ -147,6 +147,8 @@ class ArtifactStore:
         with self._staged() as staging:
             staging.mkdir()
             contents = build(staging)
+            for path in staging.iterdir():  # safetensors keeps its files to their owner, whatever the umask.
+                path.chmod(staging.stat().st_mode & 0o666)
             body = {
                 "ref": ref,
                 "facts": contents.facts,

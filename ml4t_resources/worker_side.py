@@ -45,5 +45,12 @@ def perform(work: bytes, name: str, payload: bytes, threads: int) -> Any:
             return Failed(f"{type(error).__name__}: {error}")
 
 
+def is_working() -> bool:
+    """If it is not, it lets go of its data, which may be what Dask has paused it for."""
+    if not _ONE_JOB.locked():
+        forget()
+    return _ONE_JOB.locked()
+
+
 def forget() -> None:
     _held.clear()

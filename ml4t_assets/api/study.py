@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
@@ -26,6 +26,9 @@ from ml4t_assets.run.run import cluster_at, resolve
 from ml4t_assets.study.definition import Definition, load_study
 from ml4t_assets.study.preview import preview_of
 from ml4t_assets.study.workspace_path import workspace_path
+
+if TYPE_CHECKING:
+    from ml4t_assets.api.signal import SignalResult
 
 
 @dataclass(frozen=True, repr=False)
@@ -121,6 +124,25 @@ class Study:
             0
         """
         return summarise_plan(self.fitted(preview=preview, cluster=cluster))
+
+    def signal(
+        self, formula: str, *, quantiles: int = 5, group: str | None = None, report: str | Path | None = None
+    ) -> "SignalResult":
+        """Judge one idea on the validation dates, as `ml4t signal` does. It is recorded, and the verdict counts it.
+
+        Args:
+            formula: text such as "-Std($close / Ref($close, 1), 20)", or a feature's name.
+            quantiles: how many to sort the names into.
+            group: the column of `groups` for the IC by group. By default, the first.
+            report: where to write it as an HTML page.
+
+        Example:
+            >>> len(Study.load("study.yaml", workspace="ideas").signal("-$ret_1", quantiles=3).quantile_returns)
+            3
+        """
+        from ml4t_assets.api.signal import judge_idea
+
+        return judge_idea(self, formula, quantiles, group, report)
 
     def audit(self) -> Audit:
         """Look for look-ahead in the features, scores and models, as `ml4t audit` does. Nothing is stored.

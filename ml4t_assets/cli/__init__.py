@@ -19,6 +19,7 @@ COMMANDS = (
     "schema",
     "download",
     "plan",
+    "signal",
     "run",
     "audit",
     "score",
@@ -37,8 +38,12 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+# A formula may start with a minus sign.
+_SETTINGS = {"signal": {"ignore_unknown_options": True}}
 for _name in COMMANDS:
-    app.command(_name)(getattr(import_module(f"ml4t_assets.cli.commands.{_name}"), _name))
+    app.command(_name, context_settings=_SETTINGS.get(_name))(
+        getattr(import_module(f"ml4t_assets.cli.commands.{_name}"), _name)
+    )
 
 
 def main() -> None:

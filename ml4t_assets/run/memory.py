@@ -11,11 +11,10 @@ from ml4t_assets.engine.history import published
 from ml4t_assets.errors import Ml4tError
 from ml4t_assets.features.engine import KEPT_BYTES
 from ml4t_assets.models.preprocessing.streaming import streams
-from ml4t_assets.parallel import cores
 from ml4t_assets.progress import size
 from ml4t_assets.run.resolved import ResolvedStudy
 from ml4t_assets.stages.forecast.fits import fits_behind
-from ml4t_assets.stages.forecast.trainer import SIDE_BY_SIDE_BYTES
+from ml4t_assets.stages.forecast.trainer import side_by_side
 from ml4t_assets.study.configs import Config, Trained
 from ml4t_resources.memory import OVERRIDE, usable_bytes
 
@@ -154,11 +153,14 @@ class _Sizes:
             workers = cluster.cores * cluster.is_local
             busy = min(workers, 1 if refit else len(folds))
             return 3 * given + workers * WORKER_BYTES + busy * (2 * given + work)
-        takes_turns = (
-            refit or config.kind.neural or config.code or (train + test) * cores() > SIDE_BY_SIDE_BYTES
-        )
         on_disk = train * streams(config.kind.module, train + test)
-        return (1 if takes_turns else min(cores(), len(folds))) * (given - on_disk + work)
+        at_once = 1 if refit else min(side_by_side(train + test), len(folds))
+        if config.kind.neural or config.code:
+            others = min(at_once, side_by_side(4 * (train + test) + 1e9)) - 1
+            return (
+                given + work + others * (WORKER_BYTES + TORCH_BYTES * config.kind.neural + 3 * given + work)
+            )
+        return at_once * (given - on_disk + work)
 
     def _rows(self, sample: str) -> int:
         return self.resolved.plan.spans[self.resolved.spec.labels[0]][sample][-1].train_rows

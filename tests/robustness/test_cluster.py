@@ -9,16 +9,19 @@ import numpy as np
 import psutil
 import pytest
 from distributed import Client, LocalCluster
+from distributed.core import Status
+from threadpoolctl import threadpool_info
 
 from benchmarks.forked import outcome
 from ml4t_assets.defs.assets import asset_definitions
 from ml4t_assets.defs.resources import default_resources
+from ml4t_assets.models.contract import Runtime
 from ml4t_assets.run.assets import assets_of
 from ml4t_assets.stages.forecast import remote
 from ml4t_assets.stages.forecast.worker import fit_and_forecast
 from ml4t_resources import cluster as clusters
 from ml4t_resources.cluster import Batch, Cluster, Job
-from ml4t_resources.errors import UnusableError
+from ml4t_resources.errors import ResourceError, UnusableError
 from tests.robustness.trouble import FITS, fitters, load, order
 
 
@@ -121,6 +124,32 @@ def test_a_job_that_kills_its_workers_fails_alone(cluster, monkeypatch):
     results = dict(cluster.run([Batch(list, [deadly, *others])], dict))
     assert "2 workers were lost" in results[deadly].cause
     assert all(isinstance(results[job], int) for job in others)
+
+
+def set_paused(paused, dask_worker):
+    dask_worker.status = Status.paused if paused else Status.running
+
+
+def test_a_paused_worker_is_passed_over_and_all_paused_is_an_error(cluster, client, monkeypatch):
+    monkeypatch.setattr(clusters, "PAUSED_SECONDS", 1)
+    (first, _), (_, other_pid) = client.run(os.getpid).items()
+    try:
+        client.run(set_paused, True, workers=[first])
+        assert {pid for _, pid in cluster.run([Batch(list, where(4))], dict)} == {other_pid}
+        assert any(f"{first} is paused" in note for note in cluster.notes)
+        client.run(set_paused, True)
+        with pytest.raises(ResourceError, match="paused the workers.*--memory-limit"):
+            list(cluster.run([Batch(list, where(1))], dict))
+    finally:
+        client.run(set_paused, False)
+
+
+def test_a_workers_blas_has_the_workers_threads(cluster):
+    def blas_threads(data, runtime):
+        return {each["num_threads"] for each in threadpool_info() if each["user_api"] == "blas"}
+
+    [(_, found)] = cluster.run([Batch(list, [remote._job(blas_threads, Runtime())])], dict)
+    assert found == {2}
 
 
 def test_a_local_cluster_listens_only_on_loopback():

@@ -26,6 +26,8 @@ class Troubled:
         trouble = str(order.readlink()) if order.is_symlink() else ""
         if trouble == "kill":
             os.kill(os.getpid(), signal.SIGKILL)
+        if trouble == "dawdle":
+            time.sleep(0.5)
         if trouble == "fail":
             raise ValueError("as ordered")
         if trouble == "interrupt":

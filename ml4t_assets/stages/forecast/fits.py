@@ -12,7 +12,7 @@ from safetensors.numpy import load_file, save_file
 from ml4t_assets.arrays import Floats, Ints
 from ml4t_assets.engine.code_version import code_version
 from ml4t_assets.errors import FitError
-from ml4t_assets.models.contract import Labels, Model, Rows, Runtime
+from ml4t_assets.models.contract import Labels, Model, Rows, Runtime, State
 from ml4t_assets.models.preprocessing.streaming import StreamedFeatures, streams
 from ml4t_assets.models.preprocessing.targets import training_target
 from ml4t_assets.panel.rows import training_rows
@@ -20,6 +20,7 @@ from ml4t_assets.parallel import cores
 from ml4t_assets.stages.data.panels import Panel
 from ml4t_assets.stages.forecast import remote, worker
 from ml4t_assets.stages.forecast.forecasts import Forecasts
+from ml4t_assets.stages.forecast.processes import needs_own_process, run_safely
 from ml4t_assets.stages.forecast.worker import Fitted, FoldData
 from ml4t_assets.study.configs import Trained
 from ml4t_resources.digests import digest
@@ -118,7 +119,9 @@ class Fit(Forecasts):
 
     def build(self, folder: Path) -> Contents:
         with Gpu().hold(self.device):
-            fitted = worker.fit_and_forecast(self.model(), self.data(), self.runtime(cores()))
+            fitted = run_safely(
+                self.config, partial(worker.fit, self.config, self.data(), self.runtime(cores()))
+            )
         return self._write(fitted, folder)
 
     def save(self, fitted: Fitted) -> None:
@@ -155,20 +158,25 @@ class Replay(Forecasts):
 
     @cached_property
     def model(self) -> Model:
-        model = self.fit.model()
-        if self.fit.config.model == "estimator":
-            data = self.fit.data()
-            return model.fit(data.train, data.labels, self.fit.runtime(cores()))
-        model.state_ = load_file(self.fit.read().folder / STATE)
-        return model
+        fit = self.fit
+        if fit.config.model == "estimator":
+            return worker.refitted(fit.config, fit.data(), fit.runtime(cores()))
+        return worker.restored(fit.config, self._state())
+
+    def _state(self) -> State:
+        return load_file(self.fit.read().folder / STATE)
 
     def _forecast(self, rows: Ints) -> tuple[Floats, dict[str, Any]]:
         given, actual = self.fit.rows_of(self.panel, rows), self.panel.label.value[rows]
-        runtime = self.fit.runtime(cores())
+        config, runtime = self.fit.config, self.fit.runtime(cores())
         if self.context.cluster and self.fit.device != "cpu":  # This machine need not have a card.
-            state = load_file(self.fit.read().folder / STATE)
-            return remote.forecast(self.context.cluster, self.fit.config, state, given, actual, runtime)
-        return worker.forecast(self.model, given, actual, runtime)
+            return remote.forecast(self.context.cluster, config, self._state(), given, actual, runtime)
+        if needs_own_process(config):
+            return run_safely(
+                config, partial(worker.forecast_stored, config, (self._state(), given, actual), runtime)
+            )
+        with Gpu().hold(self.fit.device):
+            return worker.forecast(self.model, given, actual, runtime)
 
     def _check_reproduces(self) -> None:
         then = self.fit.values()

@@ -3,14 +3,17 @@
 import ast
 import platform
 import sys
-from collections.abc import Callable, Collection, Generator, Sequence
-from contextlib import ExitStack
+import threading
+from collections.abc import Callable, Collection, Generator, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import cache, partial
 from importlib import metadata
 from pathlib import Path
 from types import ModuleType
 from typing import Any
+
+from threadpoolctl import threadpool_limits
 
 from ml4t_assets.arrays import Floats
 from ml4t_assets.engine.code_version import code_version, imported_names
@@ -24,6 +27,8 @@ from ml4t_resources.worker_side import Failed
 
 _ALWAYS_USED = ("numba", "numpy", "polars", "scipy")
 _OURS = ("ml4t_assets", "ml4t_resources")
+# What cloudpickle sends by value is set for the whole process.
+_SENDING = threading.RLock()
 
 
 def cause_of(error: Exception) -> str:
@@ -33,14 +38,14 @@ def cause_of(error: Exception) -> str:
 
 def fit_job(config: Trained, runtime: Runtime) -> Job:
     """A job whose data is a `FoldData`, and whose result is `Fitted`."""
-    return _job(partial(_fit, config), runtime)
+    return _job(partial(worker.fit, config), runtime)
 
 
 def forecast(
     cluster: Cluster, config: Trained, state: State, rows: Rows, actual: Floats, runtime: Runtime
 ) -> tuple[Floats, dict[str, Any]]:
     """A stored model's forecasts, made on a worker."""
-    batch = Batch(lambda: (state, rows, actual), [_job(partial(_forecast, config), runtime)])
+    batch = Batch(lambda: (state, rows, actual), [_job(partial(worker.forecast_stored, config), runtime)])
     [(_, result)] = run(cluster, [config], [batch])
     if isinstance(result, Failed):
         raise FitError(f"The stored model '{config.name}' failed on a worker: {result.cause}")
@@ -50,19 +55,26 @@ def forecast(
 def run(
     cluster: Cluster, configs: Collection[Trained], batches: Sequence[Batch]
 ) -> Generator[tuple[Job, Any], None, None]:
-    """Run these configurations' jobs. A user's own files are sent along, since no worker has them."""
-    import cloudpickle
-
+    """Run these configurations' jobs on a cluster."""
     own = {module for config in configs for module in _users_modules(config)}
     modules = sorted({config.kind.module for config in configs})
     libraries = {*_ALWAYS_USED, *(name for module in own for name in _libraries_of(module))}
     libraries |= {"torch" for config in configs if config.kind.neural}
     libraries |= {"lightgbm" for config in configs if config.model.startswith("gbm")}
-    with ExitStack() as sending:
-        for module in own:
+    with sending_plugins(configs):
+        yield from cluster.run(batches, partial(versions, modules, sorted(libraries)))
+
+
+@contextmanager
+def sending_plugins(configs: Collection[Trained]) -> Iterator[None]:
+    """Have cloudpickle send the user's own files along, since no other process can import them."""
+    import cloudpickle
+
+    with _SENDING, ExitStack() as sending:
+        for module in {module for config in configs for module in _users_modules(config)}:
             cloudpickle.register_pickle_by_value(module)
             sending.callback(cloudpickle.unregister_pickle_by_value, module)
-        yield from cluster.run(batches, partial(versions, modules, sorted(libraries)))
+        yield
 
 
 def versions(modules: Sequence[str], libraries: Sequence[str]) -> dict[str, str]:
@@ -78,20 +90,11 @@ def _job(work: Callable[[Any, Runtime], Any], runtime: Runtime) -> Job:
 
 def _on_worker(work: Callable[[Any, Runtime], Any], runtime: Runtime, data: Any, threads: int) -> Any:
     try:
-        with Gpu().hold(runtime.device):
+        # Dask starts its workers with BLAS on one thread.
+        with Gpu().hold(runtime.device), threadpool_limits(threads):
             return work(data, replace(runtime, threads=threads))
     except Exception as error:
         return Failed(cause_of(error))
-
-
-def _fit(config: Trained, data: worker.FoldData, runtime: Runtime) -> worker.Fitted:
-    return worker.fit_and_forecast(worker.model_of(config), data, runtime)
-
-
-def _forecast(config: Trained, data: tuple[State, Rows, Floats], runtime: Runtime) -> Any:
-    model = worker.model_of(config)
-    model.state_, rows, actual = data
-    return worker.forecast(model, rows, actual, runtime)
 
 
 def _users_modules(config: Trained) -> list[ModuleType]:

@@ -2,26 +2,40 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from contextlib import AbstractContextManager, ExitStack, closing, nullcontext
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, ExitStack, closing, nullcontext, suppress
 from dataclasses import dataclass, field, replace
-from threading import Event
+from functools import partial
+from pickle import PicklingError
+from threading import Event, Lock
 
 from threadpoolctl import threadpool_limits
 
 from ml4t_assets.engine.context import RunContext
 from ml4t_assets.errors import FitError
+from ml4t_assets.models.contract import Runtime
 from ml4t_assets.parallel import cores, map_threads
 from ml4t_assets.progress import Advance, by_share
-from ml4t_assets.stages.forecast import remote
+from ml4t_assets.stages.forecast import remote, worker
 from ml4t_assets.stages.forecast.fits import Fit, fits_behind
 from ml4t_assets.stages.forecast.forecasts import Forecasts
-from ml4t_assets.stages.forecast.worker import FoldData, fit_and_forecast
+from ml4t_assets.stages.forecast.processes import ModelProcess, needs_own_process
+from ml4t_assets.stages.forecast.worker import Fitted, FoldData
 from ml4t_resources.cluster import Batch, Cluster, Job
 from ml4t_resources.gpu import Gpu
+from ml4t_resources.memory import usable_bytes
 from ml4t_resources.worker_side import Failed
 
-# Folds run side by side, a core each, while their features together stay under this. Larger ones take turns.
-SIDE_BY_SIDE_BYTES = 1 << 30
+# Fits run side by side, a core each, while their data together takes no more than this share of memory.
+MEMORY_SHARE = 0.25
+# A process takes seconds to start, so none does for work that ends sooner than this.
+SECONDS_BEFORE_PROCESSES = 3.0
+_ONE_AT_A_TIME = Lock()
+
+
+def side_by_side(bytes_each: float) -> int:
+    """How many fits of this size to run at once."""
+    return max(1, min(cores(), int(MEMORY_SHARE * usable_bytes() // max(bytes_each, 1))))
 
 
 def train(
@@ -55,17 +69,59 @@ class _Trainer:
     stopped: Event = field(default_factory=Event)
 
     def run(self, batches: list[list[Fit]]) -> None:
-        small = max(batch[0].data_bytes for batch in batches) * cores() <= SIDE_BY_SIDE_BYTES
-        together = [batch for batch in batches if small and _shares_the_process(batch)]
+        self._run_in_threads([batch for batch in batches if _can_share_a_process(batch)])
+        self._run_in_processes([batch for batch in batches if not _can_share_a_process(batch)])
+
+    def _run_in_threads(self, batches: list[list[Fit]]) -> None:
+        at_once = side_by_side(max((batch[0].data_bytes for batch in batches), default=0))
         # An odd one out would leave cores idle, so it takes them all afterwards.
-        together = together[: len(together) - (len(together) % cores() == 1)]
-        for fit in (batch[0] for batch in together):
-            fit.model()  # A library must be loaded before its threads can be limited.
-        with threadpool_limits(1, user_api="blas") if together else nullcontext():
-            map_threads(lambda batch: self._run_batch(batch, threads=1), together, on_abort=self.stopped.set)
+        together = batches[: len(batches) - (len(batches) % at_once == 1)] if at_once > 1 else []
         for batch in batches:
-            if batch not in together:
+            with suppress(FitError):
+                batch[0].model()  # A library must be loaded before its threads can be limited.
+        threads = cores() // max(min(at_once, len(together)), 1)
+        with threadpool_limits(threads, user_api="blas"):
+            map_threads(partial(self._run_batch, threads=threads), together, self.stopped.set, at_once)
+        with threadpool_limits(cores(), user_api="blas"):
+            for batch in batches[len(together) :]:
                 self._run_batch(batch, cores())
+
+    def _run_in_processes(self, batches: list[list[Fit]]) -> None:
+        """This process starts on the batches at once, and others join in if that takes a while."""
+        if not batches:
+            return
+        fits = [fit for batch in batches for fit in batch]
+        threads = max(getattr(fit.config.settings, "threads", 1) for fit in fits)
+        # Each has its fold here, on its way and in its own process, and libraries of its own.
+        at_once = min(
+            side_by_side(4 * max(fit.data_bytes for fit in fits) + 1e9), cores() // threads, len(batches)
+        )
+        on_card = any(fit.device != "cpu" for fit in fits)
+        own, *others = (ModelProcess() for _ in range(1 if on_card else max(at_once, 1)))
+        waiting, ended = iter(batches), Event()
+
+        def work_through(process: ModelProcess) -> None:
+            while not self.stopped.is_set() and (batch := next(waiting, None)):
+                is_here = process is own and not any(needs_own_process(fit.config) for fit in batch)
+                self._run_batch(batch, 1, None if is_here else process)
+
+        def join_in(process: ModelProcess) -> None:
+            if not ended.wait(SECONDS_BEFORE_PROCESSES):
+                work_through(process)
+
+        with ThreadPoolExecutor(max(len(others), 1)) as pool, ExitStack() as running:
+            for process in (own, *others):
+                running.enter_context(process)
+            helping = [pool.submit(join_in, process) for process in others]
+            try:
+                work_through(own)
+                ended.set()
+                for future in helping:
+                    future.result()
+            except BaseException:
+                self.stopped.set()
+                ended.set()
+                raise
 
     def run_on(self, cluster: Cluster, batches: list[list[Fit]]) -> None:
         with ExitStack() as held:
@@ -95,22 +151,22 @@ class _Trainer:
         waiting = f"waiting for another run, which has fold {batch[0].fold.number}"
         return self.context.workspace.store.claim(_work_name(batch), lambda: self.advance(0, waiting))
 
-    def _run_batch(self, batch: Sequence[Fit], threads: int) -> None:
+    def _run_batch(self, batch: Sequence[Fit], threads: int, process: ModelProcess | None = None) -> None:
         with self._claim(batch):
             data = None
             for fit in batch:
                 if fit.config.name in self.failed_configs or fit.find():
                     self.advance(1, "")
                 else:
-                    data = data or fit.data(streamed=all(each.can_stream for each in batch))
-                    self._run_fit(fit, data, threads)
+                    data = data or fit.data(streamed=not process and all(each.can_stream for each in batch))
+                    self._run_fit(fit, data, threads, process)
 
-    def _run_fit(self, fit: Fit, data: FoldData, threads: int) -> None:
+    def _run_fit(self, fit: Fit, data: FoldData, threads: int, process: ModelProcess | None) -> None:
         report = self._reporter(_title(fit))
         report(0, "")
         try:
             with (self.gpu or Gpu()).hold(fit.device, lambda: report(0, "waiting for the GPU")):
-                fitted = fit_and_forecast(fit.model(), data, fit.runtime(threads, report))
+                fitted = _fit_in(process, fit, data, fit.runtime(threads, report))
         except Exception as error:
             self._fail(fit, remote.cause_of(error))
         else:
@@ -134,9 +190,21 @@ class _Trainer:
         return report
 
 
-def _shares_the_process(batch: Sequence[Fit]) -> bool:
-    """Networks and users' estimators draw on generators that a whole process shares, so they run alone."""
-    return not any(fit.config.kind.neural or fit.config.code for fit in batch)
+def _fit_in(process: ModelProcess | None, fit: Fit, data: FoldData, runtime: Runtime) -> Fitted:
+    if process:
+        with suppress(PicklingError):  # Then it can only run here.
+            return process.run(
+                fit.config, partial(worker.fit, fit.config, data, fit.runtime(runtime.threads))
+            )
+    with nullcontext() if _can_share_a_process([fit]) else _ONE_AT_A_TIME:
+        return worker.fit(fit.config, data, runtime)
+
+
+def _can_share_a_process(batch: Sequence[Fit]) -> bool:
+    """Networks and users' estimators draw on generators that a whole process shares."""
+    return not any(
+        fit.config.kind.neural or fit.config.code or needs_own_process(fit.config) for fit in batch
+    )
 
 
 def _work_name(batch: Sequence[Fit]) -> str:

@@ -1,12 +1,15 @@
 """One model on one fold. This is all that a worker runs: it touches no workspace."""
 
+import re
 import time
 from collections.abc import Mapping
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from ml4t_assets.arrays import Floats
 from ml4t_assets.errors import FitError
@@ -38,7 +41,47 @@ class Fitted:
 def model_of(config: Trained) -> Model:
     """The model, not yet fitted."""
     own = {"factory": partial(config.code.plugin.function, **config.arguments)} if config.code else {}
-    return config.kind.build(config.settings, **own)
+    try:
+        return config.kind.build(config.settings, **own)
+    except OSError as error:
+        if not re.search("libg?omp", str(error)):
+            raise
+        raise FitError(
+            "LightGBM needs the OpenMP library, which is not installed. Run `brew install libomp` on macOS, or "
+            "`apt install libgomp1` on Debian and Ubuntu."
+        ) from error
+
+
+def fit(config: Trained, data: FoldData, runtime: Runtime) -> Fitted:
+    """Train a configuration on a fold, and forecast the fold's test rows."""
+    with _threads_for(config):
+        return fit_and_forecast(model_of(config), data, runtime)
+
+
+def restored(config: Trained, state: State) -> Model:
+    """The model with its stored state."""
+    model = model_of(config)
+    model.state_ = state
+    return model
+
+
+def refitted(config: Trained, data: FoldData, runtime: Runtime) -> Model:
+    """The model trained again, for one whose state cannot be stored."""
+    with _threads_for(config):
+        return model_of(config).fit(data.train, data.labels, runtime)
+
+
+def forecast_stored(
+    config: Trained, data: tuple[State, Rows, Floats], runtime: Runtime
+) -> tuple[Floats, dict[str, Any]]:
+    """A stored state's forecasts for some rows, which are given with their outcomes."""
+    state, rows, actual = data
+    return forecast(restored(config, state), rows, actual, runtime)
+
+
+def _threads_for(config: Trained) -> AbstractContextManager[Any]:
+    """A user's estimator gets one thread, since its sums may otherwise depend on the machine's cores."""
+    return threadpool_limits(1) if config.model == "estimator" else nullcontext()
 
 
 def fit_and_forecast(model: Model, data: FoldData, runtime: Runtime) -> Fitted:
