@@ -46,7 +46,7 @@ class ResolvedStudy:
         """An asset's artifact, from its declaration. Asking twice gives the same object."""
         asset = self.assets[key]
         if (slot := asset.slot(label)) not in self._artifacts:
-            inputs = {name: self._input(asset, keys, label) for name, keys in asset.inputs.items()}
+            inputs = {name: self.input_of(asset, keys, label) for name, keys in asset.inputs.items()}
             given = (inputs or {"data": self.data}) | ({"label": label} if asset.by_label else {})
             self._artifacts[slot] = (asset.make or asset.artifact)(self.context, **given, **asset.settings)
         return self._artifacts[slot]
@@ -98,9 +98,10 @@ class ResolvedStudy:
         self.check_plugins()
         self.data.store()
 
-    def _input(self, asset: Asset, keys: str | list[str], label: str) -> Any:
+    def input_of(self, asset: Asset, keys: str | list[str], label: str) -> Any:
+        """The artifacts that an asset is given for one of its `inputs`."""
         if isinstance(keys, list):
-            return [self._input(asset, key, label) for key in keys]
+            return [self.input_of(asset, key, label) for key in keys]
         if self.assets[keys].by_label and not asset.by_label:
             return {each: self.artifact(keys, each) for each in self.spec.labels}
         return self.artifact(keys, label)

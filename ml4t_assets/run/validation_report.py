@@ -30,7 +30,7 @@ def validation_report(resolved: ResolvedStudy) -> Report:
         )
         assessment.make()
     wanted = {name: keys for name, keys in asset.inputs.items() if name not in _LEFT_OUT}
-    inputs = {name: resolved._input(asset, keys, "") for name, keys in wanted.items()}
+    inputs = {name: resolved.input_of(asset, keys, "") for name, keys in wanted.items()}
     for each in (inputs["screen"], *inputs["analyses"].values(), inputs.get("costs")):
         if isinstance(each, Artifact):
             each.make()

@@ -138,7 +138,7 @@ def test_a_paused_worker_is_passed_over_and_all_paused_is_an_error(cluster, clie
         assert {pid for _, pid in cluster.run([Batch(list, where(4))], dict)} == {other_pid}
         assert any(f"{first} is paused" in note for note in cluster.notes)
         client.run(set_paused, True)
-        with pytest.raises(ResourceError, match="paused the workers.*--memory-limit"):
+        with pytest.raises(ResourceError, match=r"paused the workers.*--memory-limit"):
             list(cluster.run([Batch(list, where(1))], dict))
     finally:
         client.run(set_paused, False)
