@@ -10,7 +10,6 @@ import numpy as np
 import polars as pl
 
 from ml4t_assets.api.hashes import starting_with, whole_hash
-from ml4t_assets.api.notebook import Displayed
 from ml4t_assets.api.study import Study
 from ml4t_assets.backtest.performance import sharpe
 from ml4t_assets.engine.artifact import plain
@@ -19,6 +18,7 @@ from ml4t_assets.errors import InputError
 from ml4t_assets.evaluation.bootstrap import paired_sharpe_difference
 from ml4t_assets.evaluation.paired import Comparison
 from ml4t_assets.market.calendar import bars_per_year
+from ml4t_assets.notebook import Displayed
 from ml4t_assets.progress import Progress
 from ml4t_assets.run.resolved import ResolvedStudy
 from ml4t_assets.stages.forecast.comparison import Comparer

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from ml4t_assets.api import evaluation_inputs as given
-from ml4t_assets.api.notebook import Displayed
 from ml4t_assets.api.spreadsheets import csv_text
 from ml4t_assets.arrays import Floats
 from ml4t_assets.backtest.decisions import Decisions, holding_bars
@@ -33,6 +32,7 @@ from ml4t_assets.labels.forward_return import forward_return
 from ml4t_assets.market.calendar import bars_per_year
 from ml4t_assets.market.reading import Layout, Source, load_corrections, load_prices, load_scores
 from ml4t_assets.market.scores import usual_gap
+from ml4t_assets.notebook import Displayed
 from ml4t_assets.plugins import Plugin
 from ml4t_assets.study.validation import validate
 from ml4t_resources.files import replacing

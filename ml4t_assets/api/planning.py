@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import date
 from typing import Any
 
-from ml4t_assets.api.notebook import Displayed
+from ml4t_assets.notebook import Displayed
 from ml4t_assets.run.memory import peak
 from ml4t_assets.run.plan import plan_rows
 from ml4t_assets.run.resolved import ResolvedStudy

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ml4t_assets.api.notebook import Displayed
 from ml4t_assets.engine.asset import PHASES, Phase
 from ml4t_assets.errors import FitError, InputError
 from ml4t_assets.evaluation.period import PeriodFigures
+from ml4t_assets.notebook import Displayed
 from ml4t_assets.report.wording import number, percent
 from ml4t_assets.run.resolved import ResolvedStudy
 from ml4t_assets.run.run import Run

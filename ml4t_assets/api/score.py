@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING
 import numpy as np
 import polars as pl
 
-from ml4t_assets.api.notebook import Displayed
 from ml4t_assets.api.trading import date_of, opened, run_if_needed
 from ml4t_assets.backtest.orders import Account, Order
 from ml4t_assets.engine.history import last_run
@@ -20,6 +19,7 @@ from ml4t_assets.market.reading import Layout, Source, load_prices
 from ml4t_assets.market.reading.holdings import load_holdings
 from ml4t_assets.market.reading.result import Reading
 from ml4t_assets.market.staleness import Doubt, doubtful_prices, last_prices
+from ml4t_assets.notebook import Displayed
 from ml4t_assets.run.resolved import ResolvedStudy
 from ml4t_resources.errors import DamagedError
 from ml4t_resources.store import Ref

@@ -8,7 +8,6 @@ from pathlib import Path
 
 import numpy as np
 
-from ml4t_assets.api.notebook import Displayed
 from ml4t_assets.arrays import Floats, Ints
 from ml4t_assets.backtest.performance import performance, sharpe
 from ml4t_assets.backtest.result import Backtest
@@ -24,6 +23,7 @@ from ml4t_assets.evaluation.signal import Addition, MeanIc, SignalTest, rank_cor
 from ml4t_assets.features.definition import describe_steps
 from ml4t_assets.features.formula import Formula
 from ml4t_assets.features.text.syntax import FormulaError, parse
+from ml4t_assets.notebook import Displayed
 from ml4t_assets.panel.dataset import Dataset
 from ml4t_assets.panel.grid import Grid
 from ml4t_assets.stages.data.features import features_of

@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any
 import polars as pl
 
 from ml4t_assets.api.frames import Split, backtest_frame, features_frame, predictions_frame
-from ml4t_assets.api.notebook import html_table
 from ml4t_assets.api.planning import PlanSummary, summarise_plan
 from ml4t_assets.api.prices import download_study
 from ml4t_assets.api.running import RunResult, run_study
@@ -20,6 +19,7 @@ from ml4t_assets.audit.result import Audit
 from ml4t_assets.engine.asset import Phase
 from ml4t_assets.engine.context import RunContext
 from ml4t_assets.market.reading import Layout, Reading, Source
+from ml4t_assets.notebook import html_table
 from ml4t_assets.progress import Progress
 from ml4t_assets.run.resolved import ResolvedStudy
 from ml4t_assets.run.run import cluster_at, resolve
@@ -29,6 +29,9 @@ from ml4t_assets.study.workspace_path import workspace_path
 
 if TYPE_CHECKING:
     from ml4t_assets.api.signal import SignalResult
+    from ml4t_assets.api.trading import DeployResult
+    from ml4t_assets.live.explanation import Explanation
+    from ml4t_assets.live.track import Track
 
 
 @dataclass(frozen=True, repr=False)
@@ -142,7 +145,9 @@ class Study:
         """
         from ml4t_assets.api.signal import judge_idea
 
-        return judge_idea(self, formula, quantiles, group, report)
+        return judge_idea(
+            self.definition, RunContext.open(self.workspace, self.progress), formula, quantiles, group, report
+        )
 
     def audit(self) -> Audit:
         """Look for look-ahead in the features, scores and models, as `ml4t audit` does. Nothing is stored.
@@ -193,6 +198,51 @@ class Study:
             (3, 100000)
         """
         return score_study(self, as_of, holdings, capital, rebalance_now, layout)
+
+    def deploy(self, backtest: str | None = None) -> "DeployResult":
+        """Pin a strategy with its settings, plugins and verdict, as `ml4t deploy` does.
+
+        `score` and the schedules then trade it whatever happens to the study file, until another is deployed.
+
+        Args:
+            backtest: the start of a candidate's hash, or of an earlier deployment's. By default, the selected one.
+
+        Example:
+            >>> live = Study.load("study.yaml", workspace="production")
+            >>> live.run().selected == live.deploy().deployed
+            True
+        """
+        from ml4t_assets.api.trading import deploy_study
+
+        return deploy_study(self, backtest)
+
+    def track(self) -> "Track":
+        """The published weights' record beside the backtest's and the benchmark's, with any alerts.
+
+        Example:
+            >>> _ = study.score(as_of="2016-07-01")
+            >>> study.track().nav["timestamp"][-1]
+            datetime.date(2016, 7, 14)
+        """
+        from ml4t_assets.api.trading import track_study
+
+        return track_study(self)
+
+    def explain(self, symbol: str, *, as_of: date | str | None = None) -> "Explanation":
+        """A name's score and rank, the features that drove it, and the rule or limit that set its weight.
+
+        Args:
+            symbol: as the price file spells it.
+            as_of: explain the last bar up to this day. By default, the last bar.
+
+        Example:
+            >>> why = study.explain(next(iter(study.score().weights)))
+            >>> why.rank <= 3, round(why.weight, 2)
+            (True, 0.33)
+        """
+        from ml4t_assets.api.trading import explain_symbol
+
+        return explain_symbol(self, symbol, as_of)
 
     def features(self, names: Sequence[str] | None = None, *, split: Split = "validation") -> pl.DataFrame:
         """`timestamp`, `symbol` and the features, for every eligible name and bar, as known at that close.

@@ -7,7 +7,6 @@ from datetime import date, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ml4t_assets.api.notebook import Displayed
 from ml4t_assets.engine.context import RunContext
 from ml4t_assets.errors import InputError, Ml4tError
 from ml4t_assets.live.deployment import Deployment, deployed_study, deployments
@@ -15,6 +14,7 @@ from ml4t_assets.live.explanation import Explanation, explain
 from ml4t_assets.live.scorer import Scorer, resolve_deployment
 from ml4t_assets.live.track import Track, track
 from ml4t_assets.live.traded import TradedStrategy, candidate, selected
+from ml4t_assets.notebook import Displayed
 from ml4t_assets.progress import Progress
 from ml4t_assets.run.resolved import ResolvedStudy
 from ml4t_assets.stages.strategy.backtests import BacktestRun, strategy_of

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from datetime import date
 from typing import Literal
 
+from ml4t_assets.notebook import Displayed
+
 
 @dataclass(frozen=True)
 class Fault:
@@ -15,7 +17,7 @@ class Fault:
 
 
 @dataclass(frozen=True)
-class Audit:
+class Audit(Displayed):
     """What looks ahead, and what was looked at.
 
     Attributes:

@@ -6,12 +6,16 @@ not count.
 """
 
 import ast
+import json
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from functools import cache
 from importlib import metadata
+from importlib.util import cache_from_source
 from pathlib import Path
 
-from ml4t_resources.digests import digest
+from ml4t_resources.digests import bytes_digest, digest
+from ml4t_resources.files import replacing
 
 PACKAGE = "ml4t_assets"
 _ROOT = Path(__file__).parents[2]
@@ -86,10 +90,26 @@ def imported_names(tree: ast.AST) -> set[str]:
 def _read(module: str) -> tuple[str, set[str]]:
     path = _source_path(module)
     assert path, module
-    tree = ast.parse(path.read_bytes())
+    source = path.read_bytes()
+    # Parsing every module would be half of an unchanged run, so the answer is kept beside the compiled file.
+    kept = Path(cache_from_source(str(path))).with_suffix(".version")
+    key = digest([bytes_digest(source), _own_digest()])
+    with suppress(OSError, ValueError):
+        kept_key, version, imports = json.loads(kept.read_bytes())
+        if kept_key == key:
+            return version, set(imports)
+    tree = ast.parse(source)
     # What a declaration decides reaches the hash as settings and inputs, and its descriptions never do.
     tree.body = [line for line in tree.body if getattr(line, "name", None) != "declare"]
-    return syntax_digest(tree), imported_names(tree)
+    version, imports = syntax_digest(tree), imported_names(tree)
+    with suppress(OSError), replacing(kept) as partial:
+        partial.write_text(json.dumps([key, version, sorted(imports)]))
+    return version, imports
+
+
+@cache
+def _own_digest() -> str:
+    return bytes_digest(Path(__file__).read_bytes())
 
 
 @cache

@@ -33,6 +33,8 @@ def _has_content(value: Any) -> bool:
 def _cell(value: Any) -> Markup:
     if is_dataclass(value) and not isinstance(value, type):
         value = asdict(value)
+    if hasattr(value, "to_dicts"):  # A frame by date, of which the latest rows matter most.
+        value = value.reverse().to_dicts()
     if isinstance(value, float):
         return escape(f"{value:,.0f}" if abs(value) >= 1e4 else f"{value:.4g}")
     if isinstance(value, Mapping):
