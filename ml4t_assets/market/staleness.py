@@ -68,14 +68,6 @@ def doubtful_prices(market: Market) -> dict[str, Doubt]:
     return doubts
 
 
-def stale_prices(market: Market) -> dict[str, date]:
-    """The date of the last fresh price, for each name that traded lately and has none on the last bar."""
-    lately = {
-        market.tickers[column] for column in np.flatnonzero(np.isfinite(market.close[-10:]).any(axis=0))
-    }
-    return {ticker: doubt.last_fresh for ticker, doubt in doubtful_prices(market).items() if ticker in lately}
-
-
 def _current(market: Market) -> dict[str, int]:
     """The column of the security that bears each ticker now."""
     columns = {symbol: column for column, symbol in enumerate(market.symbols)}
