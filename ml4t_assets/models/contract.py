@@ -2,12 +2,12 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, Self, TypeVar
 
 import numpy as np
 
-from ml4t_assets.arrays import Floats, Ints
+from ml4t_assets.arrays import Dates, Floats, Ints
 
 Prepared = TypeVar("Prepared")
 # Fitted state is data. It is stored with safetensors, so text goes in as a uint8 array.
@@ -30,6 +30,7 @@ class Rows:
         past_labels: (n, 2), only for models that read earlier labels, else None. Column 0 is the label of
             the symbol's previous step as known at this row's close (its return so far, if not settled);
             column 1 is the same for the step before that. NaN where unknown.
+        calendar: the date of each step, up to the last of these rows.
     """
 
     features: Floats
@@ -39,6 +40,7 @@ class Rows:
     symbols: tuple[str, ...]
     at: Ints
     past_labels: Floats | None = None
+    calendar: Dates | None = None
     _prepared: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     def shared(self, key: Hashable, prepare: Callable[[], Prepared]) -> Prepared:
@@ -59,21 +61,29 @@ class Labels:
         value: (len(at),) float64 returns.
         clear_step: (len(at),) the first step whose forecast may learn from this row, embargo included.
             A split inside the training window, at step s, trains on the rows with `clear_step <= s`.
+        weight: (len(at),) how much each row counts, with a mean of 1. None if all count alike.
     """
 
     value: Floats
     clear_step: Ints
+    weight: Floats | None = None
+
+    def weighted(self, factor: Floats) -> "Labels":
+        """The same labels, with their weights multiplied by these positive factors."""
+        weight = factor if self.weight is None else self.weight * factor
+        return replace(self, weight=weight / weight.mean())
 
 
 @dataclass(frozen=True)
 class Runtime:
-    """How to run a fit. Only `seed` and `device` may change its result.
+    """How to run a fit. Only the seeds and `device` may change its result.
 
     Attributes:
         checkpoints: ascending tree or epoch counts to keep; empty for a model without any. Training
             follows its full schedule but may stop after the last of them.
         threads: cores on offer. A model whose result depends on the count uses a fixed setting instead.
         progress: called with the share of the fit that is done and a short text such as "epoch 3/50".
+        data_seed: if given, it seeds what is prepared from the rows, so that fits with other seeds share that.
     """
 
     seed: int = 42
@@ -81,6 +91,7 @@ class Runtime:
     device: str = "cpu"
     threads: int = 1
     progress: Callable[[float, str], None] = lambda share, text: None
+    data_seed: int | None = None
 
 
 class Model(ABC):

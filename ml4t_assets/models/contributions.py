@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from ml4t_assets.arrays import Floats
+from ml4t_assets.models.averaged import Averaged
 from ml4t_assets.models.contract import Classifier, Model, Rows, Runtime
 from ml4t_assets.models.preprocessing.standardiser import Standardiser
 
@@ -19,6 +20,9 @@ def contributions(model: Model, rows: Rows, runtime: Runtime) -> tuple[Floats, s
     A model with checkpoints is the mean of those in `runtime`. A linear model's and a tree's parts add up to the
     forecast less a constant (Lundberg, Erion and Lee 2018). Other models' leave out what features do together.
     """
+    if isinstance(model, Averaged):
+        each = [contributions(member, rows, runtime) for member in model.members]
+        return np.mean([parts for parts, _ in each], axis=0), each[0][1]
     state = model.state_
     if "coefficients" in state and not isinstance(model, Classifier):
         standardised = Standardiser.from_state(state).transform(rows.features, rows.at)

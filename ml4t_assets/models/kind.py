@@ -8,6 +8,7 @@ from typing import Any, Self
 from pydantic import Field, model_validator
 
 from ml4t_assets.models.contract import Model
+from ml4t_assets.models.learning import Space
 from ml4t_assets.settings import Settings
 
 MAX_CHECKPOINTS = 200
@@ -23,6 +24,14 @@ class ModelSettings(Settings):
     def window(self) -> int:
         """How many consecutive steps, ending with its own, a row needs in order to be scored."""
         return 1
+
+    def in_label_units(self) -> bool:
+        """Whether its forecasts are returns, and not merely scores."""
+        return not getattr(self, "classes", None)
+
+    def search_space(self) -> Space:
+        """What a search tries unless the study says."""
+        return {}
 
 
 class CheckpointedSettings(ModelSettings):
@@ -53,6 +62,7 @@ class ModelKind:
         seeded: the seed can change its result.
         neural: it runs on the study's device, one fit at a time. Other models fit side by side in threads.
         reads_past_labels: it needs `Rows.past_labels`.
+        weighs_rows: it follows `Labels.weight`.
     """
 
     module: str
@@ -61,6 +71,7 @@ class ModelKind:
     seeded: bool = False
     neural: bool = False
     reads_past_labels: bool = False
+    weighs_rows: bool = True
 
     def build(self, settings: ModelSettings | Mapping[str, Any], **own: Any) -> Model:
         """An unfitted model, with its settings validated and their defaults filled in."""

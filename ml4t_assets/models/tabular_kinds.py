@@ -6,19 +6,27 @@ from pydantic import Field
 
 from ml4t_assets.models.classes import Classes
 from ml4t_assets.models.kind import CheckpointedSettings, ModelKind, ModelSettings
+from ml4t_assets.models.learning import Range, Space
 
 Positive = Annotated[float, Field(gt=0)]
 Share = Annotated[float, Field(gt=0, le=1)]
 Count = Annotated[int, Field(ge=1)]
+RANKING_OBJECTIVES = ("lambdarank", "rank_xendcg")
 
 
 class RidgeSettings(ModelSettings):
     alpha: float = Field(1.0, ge=0)
 
+    def search_space(self) -> Space:
+        return {"alpha": Range(low=1, high=1e7, log=True)}
+
 
 class ElasticNetSettings(ModelSettings):
     alpha_fraction: Share = 0.2
     l1_ratio: Share = 0.5
+
+    def search_space(self) -> Space:
+        return {"alpha_fraction": Range(low=0.005, high=0.9, log=True)}
 
 
 class TunedSettings(ModelSettings):
@@ -44,6 +52,9 @@ class LogisticSettings(ModelSettings):
     penalty: Literal["none", "l1", "l2"] = "none"
     c: Positive = 1.0
 
+    def search_space(self) -> Space:
+        return {} if self.penalty == "none" else {"c": Range(low=1e-5, high=100, log=True)}
+
 
 class BoostingSettings(CheckpointedSettings):
     """Apart from the number of trees, the defaults are LightGBM's."""
@@ -63,9 +74,21 @@ class BoostingSettings(CheckpointedSettings):
     def length(self) -> int:
         return self.trees
 
+    def search_space(self) -> Space:
+        return {
+            "leaves": Range(low=7, high=127, log=True),
+            "learning_rate": Range(low=0.005, high=0.2, log=True),
+            "feature_sample": Range(low=0.05, high=0.8, log=True),
+            "min_leaf": Range(low=20, high=2000, log=True),
+            "l2": Range(low=1, high=1e4, log=True),
+        }
+
 
 class GbmSettings(BoostingSettings):
-    objective: Literal["mse", "mae", "huber"] = "mse"
+    objective: Literal["mse", "mae", "huber", "lambdarank", "rank_xendcg"] = "mse"
+
+    def in_label_units(self) -> bool:
+        return self.objective not in RANKING_OBJECTIVES
 
 
 class GbmClassifierSettings(BoostingSettings):
@@ -75,6 +98,9 @@ class GbmClassifierSettings(BoostingSettings):
 class PcaSettings(ModelSettings):
     factors: int = Field(5, ge=1, le=100)
 
+    def search_space(self) -> Space:
+        return {"factors": Range(low=1, high=10)}
+
 
 class IpcaSettings(PcaSettings):
     max_rounds: Count = 10_000
@@ -83,8 +109,8 @@ class IpcaSettings(PcaSettings):
 
 
 KINDS: dict[str, ModelKind] = {
-    "zero": ModelKind("ml4t_assets.models.baselines", "Zero", ModelSettings),
-    "train_mean": ModelKind("ml4t_assets.models.baselines", "TrainMean", ModelSettings),
+    "zero": ModelKind("ml4t_assets.models.baselines", "Zero", ModelSettings, weighs_rows=False),
+    "train_mean": ModelKind("ml4t_assets.models.baselines", "TrainMean", ModelSettings, weighs_rows=False),
     "ols": ModelKind("ml4t_assets.models.linear.least_squares", "Ols", ModelSettings),
     "ridge": ModelKind("ml4t_assets.models.linear.least_squares", "Ridge", RidgeSettings),
     "elastic_net": ModelKind("ml4t_assets.models.linear.least_squares", "ElasticNet", ElasticNetSettings),
@@ -98,6 +124,6 @@ KINDS: dict[str, ModelKind] = {
     "gbm_classifier": ModelKind(
         "ml4t_assets.models.trees.gbm", "GbmClassifier", GbmClassifierSettings, seeded=True
     ),
-    "pca": ModelKind("ml4t_assets.models.latent.pca", "Pca", PcaSettings),
-    "ipca": ModelKind("ml4t_assets.models.latent.ipca", "Ipca", IpcaSettings),
+    "pca": ModelKind("ml4t_assets.models.latent.pca", "Pca", PcaSettings, weighs_rows=False),
+    "ipca": ModelKind("ml4t_assets.models.latent.ipca", "Ipca", IpcaSettings, weighs_rows=False),
 }

@@ -3,11 +3,12 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from ml4t_assets.errors import InputError, suggest
 from ml4t_assets.market.calendar import Sample
 from ml4t_assets.models.kind import ModelKind, ModelSettings
+from ml4t_assets.models.learning import Learning
 from ml4t_assets.models.preprocessing.targets import Target
 from ml4t_assets.study.files import DataFile
 from ml4t_assets.study.plugin_files import UserCode
@@ -66,6 +67,7 @@ class Trained(Config):
     Attributes:
         features, exclude: patterns of the feature names to use and to leave out.
         code, arguments: for a user's own model, its function and what the study passes to it.
+        neutral: the groups and exposures that are removed from its target.
     """
 
     model: str
@@ -76,6 +78,8 @@ class Trained(Config):
     exclude: tuple[str, ...]
     code: UserCode | None = None
     arguments: Mapping[str, Any] = field(default_factory=dict)
+    learning: Learning = field(default_factory=Learning)
+    neutral: tuple[str, ...] = ()
 
     @property
     def checkpoints(self) -> tuple[int | None, ...]:
@@ -91,6 +95,8 @@ class Trained(Config):
             "target": self.target,
             **self.settings.model_dump(mode="json"),
             **self.arguments,
+            **self.learning.describe(),
+            **({"neutral": list(self.neutral)} if self.neutral else {}),
         }
 
     def identity(self) -> Any:
@@ -148,9 +154,14 @@ class Signal(Config):
 
 @dataclass(frozen=True, eq=False)
 class Ensemble(Config):
-    """The equal-weight mean of its members, each the mean of its own checkpoints."""
+    """A weighted mean of its members, each the mean of its own checkpoints.
+
+    Attributes:
+        weights: a share for each member, or how the shares are found.
+    """
 
     members: tuple[Config, ...]
+    weights: Literal["equal", "fitted"] | tuple[float, ...] = "equal"
 
     @property
     def coverage(self) -> Coverage:
@@ -160,4 +171,5 @@ class Ensemble(Config):
         return Coverage(self.sample, max(coverage.window for coverage in each), tuple(scores), tuple(signals))
 
     def describe(self) -> dict[str, Any]:
-        return {"model": "ensemble", "members": [member.describe() for member in self.members]}
+        weights = {} if self.weights == "equal" else {"weights": self.weights}
+        return {"model": "ensemble", "members": [member.describe() for member in self.members], **weights}

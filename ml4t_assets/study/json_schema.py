@@ -11,6 +11,7 @@ from ml4t_assets.backtest.settings import ALLOCATOR_WORDS, OVERLAY_GRIDS
 from ml4t_assets.features.catalog import FAMILIES, FamilyChoice
 from ml4t_assets.features.text.entry import NamedFormula
 from ml4t_assets.models.catalog import KINDS
+from ml4t_assets.models.learning import Learning
 from ml4t_assets.study.files import FeatureFile
 from ml4t_assets.study.menu import EnsembleEntry, ModelOptions, ScoresEntry, SignalEntry
 from ml4t_assets.study.shipped import presets
@@ -46,7 +47,7 @@ def study_schema() -> Schema:
 
 
 def _model_entries(shared: Schema) -> list[Schema]:
-    options = _of(ModelOptions, shared)["properties"]
+    options = _of(ModelOptions, shared)["properties"] | _of(Learning, shared)["properties"]
     settings = {model: _of(kind.settings, shared)["properties"] for model, kind in KINDS.items()}
     by_model: dict[str, list[str]] = defaultdict(list)
     by_family: dict[str, Schema] = defaultdict(dict)

@@ -3,19 +3,22 @@
 import inspect
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, Literal
 
-from pydantic import ConfigDict, Field
+from pydantic import ConfigDict, Field, PositiveFloat
 
 from ml4t_assets.errors import InputError, suggest
 from ml4t_assets.market.calendar import Sample
 from ml4t_assets.models.catalog import KINDS
 from ml4t_assets.models.kind import ModelKind
+from ml4t_assets.models.learning import Learning
 from ml4t_assets.models.preprocessing.targets import Target
 from ml4t_assets.models.user_kinds import USER_KINDS
+from ml4t_assets.risk.exposures import STYLES
 from ml4t_assets.settings import Settings
 from ml4t_assets.study.configs import Config, Ensemble, Scores, Signal, Trained
 from ml4t_assets.study.files import FileEntry
+from ml4t_assets.study.learning_entry import resolve_learning
 from ml4t_assets.study.plugin_files import UserCode
 from ml4t_assets.study.shipped import Preset, presets
 from ml4t_assets.study.spec import Entry, Name, Names, StudySpec, plain_form
@@ -25,6 +28,8 @@ from ml4t_resources.digests import digest
 MAX_PREDICTION_SETS = 5000
 # What a plugin's function is always given, by its role.
 _SUPPLIED = {"estimator": (), "network": ("n_features",), "sequence_network": ("n_features", "lookback")}
+# A plugin's function may have an argument of such a name, and is then given it in place of the option.
+_OPTIONAL = {"neutral", *Learning.model_fields}
 
 
 class _Options(Settings):
@@ -40,6 +45,7 @@ class ModelOptions(_Options):
     target: Target = Field("raw", description="Train on the label, or on its standing within the date.")
     features: Names = Field([], description="Patterns of the features to use; all if empty.")
     exclude: Names = Field([], description="Patterns of the features to leave out.")
+    neutral: Names = Field([], description="Group columns, `beta` or styles to remove from the target.")
 
 
 class ScoresEntry(_Options):
@@ -53,6 +59,9 @@ class SignalEntry(_Options):
 
 class EnsembleEntry(_Options):
     ensemble: Names = Field(min_length=1, description="Earlier configurations or families of this study.")
+    weights: Literal["equal", "fitted"] | dict[str, PositiveFloat] = Field(
+        "equal", description="`fitted` learns them from earlier folds. Or give one for each member."
+    )
 
 
 def resolve_menu(spec: StudySpec, plugins: Mapping[str, UserCode], origin: str) -> tuple[Config, ...]:
@@ -80,7 +89,7 @@ def resolve_menu(spec: StudySpec, plugins: Mapping[str, UserCode], origin: str) 
 
 class _Menu:
     def __init__(self, spec: StudySpec, plugins: Mapping[str, UserCode]) -> None:
-        self.sample = spec.sample
+        self.sample, self.has_groups = spec.sample, spec.groups is not None
         self.plugins = {name: code for name, code in plugins.items() if code.plugin.role in USER_KINDS}
         self.presets = presets() | {name: Preset("plugin", {}) for name in self.plugins}
         self.families = {preset.family for preset in self.presets.values()}
@@ -137,25 +146,33 @@ class _Menu:
         model = code.plugin.role if code else settings["model"]
         kind = USER_KINDS[model] if code else KINDS[model]
         own = _own_settings(code, kind, changes, where) if code else set()
-        known = {*ModelOptions.model_fields, *kind.settings.model_fields, *own}
+        known = {*ModelOptions.model_fields, *_OPTIONAL, *kind.settings.model_fields, *own}
         for key in sorted(changes.keys() - known, key=str):
             raise InputError(f"{where}: {preset} has no setting '{key}'. {suggest(str(key), known)}")
 
         other_sample = changes.get("sample", self.sample) != self.sample
         given = {"name": f"{preset}_{changes['sample']}" if other_sample else preset, **settings, **changes}
-        options = validate(ModelOptions, _only(given, set(ModelOptions.model_fields)), where)
+        options = validate(ModelOptions, _only(given, ModelOptions.model_fields.keys() - own), where)
+        if not self.has_groups and (columns := [name for name in options.neutral if name not in STYLES]):
+            raise InputError(
+                f"{where}: neutral: '{columns[0]}' needs a `groups` file. Without one, the exposures are "
+                f"{', '.join(STYLES)}."
+            )
+        valid = validate(kind.settings, _only(given, set(kind.settings.model_fields)), where)
         return Trained(
             name=options.name,
             family=family,
             sample=options.sample or self.sample,
             model=model,
             kind=kind,
-            settings=validate(kind.settings, _only(given, set(kind.settings.model_fields)), where),
+            settings=valid,
             target=options.target,
             features=tuple(options.features),
             exclude=tuple(options.exclude),
             code=code.given(_only(given, own)) if code and _only(given, own) else code,
             arguments=_only(given, own),
+            learning=resolve_learning(changes, kind, valid, own, where),
+            neutral=tuple(sorted(set(options.neutral))),
         )
 
     def _ensemble(self, entry: EnsembleEntry, where: str) -> Ensemble:
@@ -165,7 +182,13 @@ class _Menu:
             if name not in (known := {word for config in earlier for word in (config.name, config.family)}):
                 raise InputError(f"{where}: '{name}' is not a model listed before it. {suggest(name, known)}")
         members = tuple(c for c in earlier if c.name in entry.ensemble or c.family in entry.ensemble)
-        return Ensemble(entry.name, "ensemble", sample, members)
+        if isinstance(entry.weights, str):
+            return Ensemble(entry.name, "ensemble", sample, members, entry.weights)
+        names, total = [member.name for member in members], sum(entry.weights.values())
+        if entry.weights.keys() != set(names):
+            raise InputError(f"{where}: weights: give one for each member, and no other: {', '.join(names)}.")
+        shares = tuple(entry.weights[name] / total for name in names)
+        return Ensemble(entry.name, "ensemble", sample, members, shares)
 
 
 def _only(given: Mapping[str, Any], keys: set[str]) -> dict[str, Any]:
@@ -178,13 +201,16 @@ def _own_settings(code: UserCode, kind: ModelKind, changes: Mapping[str, Any], w
     signature = inspect.signature(code.plugin.function)
     parameters = list(signature.parameters.values())[len(supplied) :]
     own = {each.name for each in parameters if each.kind in (each.POSITIONAL_OR_KEYWORD, each.KEYWORD_ONLY)}
-    if taken := own & {*ModelOptions.model_fields, *kind.settings.model_fields, "preset", "family", "model"}:
+    options = {*ModelOptions.model_fields, *_OPTIONAL, *kind.settings.model_fields}
+    if taken := own & {*options, "preset", "family", "model"} - _OPTIONAL:
         raise InputError(
             f"{where}: {code.name} has an argument '{min(taken)}', which is a setting of every such model. "
             "Rename the argument."
         )
+    search = None if "search" in own else changes.get("search")
+    searched = validate(Learning, {"search": search}, where).search if search else None
     if any(each.kind is each.VAR_KEYWORD for each in parameters):
-        own |= changes.keys() - {*ModelOptions.model_fields, *kind.settings.model_fields}
+        own |= {*changes, *(searched.space if searched else ())} - options
     try:
         signature.bind(*supplied, **_only(changes, own))
     except TypeError as error:

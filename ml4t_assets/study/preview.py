@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
+from ml4t_assets.models.learning import Learning
 from ml4t_assets.study.configs import Config, Ensemble, Trained
 from ml4t_assets.study.definition import Definition
 
@@ -46,4 +47,14 @@ def _shrunk(config: Config, earlier: dict[Config, Config]) -> Config:
     changes |= {name: None for name in ("unconditional_epochs", "forecast_epochs") if name in given}
     if length := changes.get("trees") or changes.get("epochs"):
         changes["checkpoint_every"] = max(length // 2, 1)
-    return replace(config, settings=config.settings.model_copy(update=changes))
+    settings = config.settings.model_copy(update=changes)
+    return replace(config, settings=settings, learning=_fewer_fits(config.learning))
+
+
+def _fewer_fits(learning: Learning) -> Learning:
+    search, weights = learning.search, learning.row_weights
+    return Learning(
+        search=search and search.model_copy(update={"trials": 2}),
+        row_weights=weights.model_copy(update={"difficulty": min(weights.difficulty, 1)}),
+        seeds=min(learning.seeds, 2),
+    )

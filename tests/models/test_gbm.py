@@ -37,10 +37,10 @@ PLAIN = {
 }
 
 
-def plain_fit(parameters, target, trees, features=TRAINING[0].features):
+def plain_fit(parameters, target, trees, features=TRAINING[0].features, **fields):
     fixed = {"seed": 42, "data_random_seed": 42, "feature_pre_filter": False, "force_col_wise": True}
     parameters = {**parameters, **fixed, "num_threads": 1, "verbosity": -1}
-    return lightgbm.train(parameters, lightgbm.Dataset(features, target), trees)
+    return lightgbm.train(parameters, lightgbm.Dataset(features, target, **fields), trees)
 
 
 @pytest.mark.parametrize("preset", PLAIN)

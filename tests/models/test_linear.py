@@ -15,8 +15,8 @@ from threadpoolctl import threadpool_limits
 from ml4t_assets.errors import FitError
 from ml4t_assets.models.classes import classes_of
 from ml4t_assets.models.contract import Labels, Runtime
+from ml4t_assets.models.inner_blocks import inner_splits
 from ml4t_assets.models.linear.active_set import minimise_l1
-from ml4t_assets.models.linear.tuned import inner_splits
 from tests.models.panels import Panel, make_panel, mean_ic, no_truth
 from tests.models.presets import PRESETS, family, fit_and_predict
 
@@ -136,7 +136,7 @@ def test_inner_blocks_are_the_last_dates_and_are_purged():
 
 
 def test_a_window_too_short_to_tune_on_is_refused():
-    with pytest.raises(FitError, match="too few to choose a penalty"):
+    with pytest.raises(FitError, match="too few to choose settings"):
         fit_and_predict("ridge_tuned", PANEL.training(2), LATER)
 
 

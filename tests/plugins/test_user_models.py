@@ -1,9 +1,15 @@
+from dataclasses import replace
+from functools import partial
+
 import numpy as np
 import pytest
 import torch
+from lightgbm import LGBMRanker
+from scipy.stats import rankdata
 from sklearn.ensemble import ExtraTreesRegressor
 from sklearn.linear_model import Ridge
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
 
 from ml4t_assets.errors import FitError
 from ml4t_assets.models.contract import Labels, Rows, Runtime
@@ -76,3 +82,43 @@ def test_a_model_that_reads_later_rows_is_refused(model):
 def test_a_faulty_model_is_explained(model, message):
     with pytest.raises(FitError, match=message):
         forecasts(model)
+
+
+def test_rankers_are_given_the_dates_and_grades():
+    xgboost, grades = (
+        pytest.importorskip("xgboost"),
+        rankdata(LABELS.value.reshape(20, 10), axis=1).ravel() - 1,
+    )
+    for factory, dates in (
+        (partial(xgboost.XGBRanker, n_estimators=5, random_state=1), {"qid": ROWS.step}),
+        (partial(LGBMRanker, n_estimators=5, random_state=1, verbose=-1), {"group": [10] * 20}),
+    ):
+        expected = factory().fit(FEATURES, grades // 2, **dates).predict(FEATURES)
+        for build in (factory, lambda factory=factory: make_pipeline(FunctionTransformer(), factory())):
+            [actual] = forecasts(UserEstimator(build, False))
+            line = np.polyfit(expected, LABELS.value, 1)
+            np.testing.assert_allclose(actual, np.polyval(line, expected), atol=1e-5)
+        weighted = UserEstimator(factory, False).fit(ROWS, LABELS.weighted(1.0 + ROWS.step**3), Runtime(1))
+        assert not np.allclose(weighted.predict(ROWS, Runtime(1)), actual)
+
+
+class Dated:
+    def fit(self, features, target, dates, sample_weight=None):
+        self.given = dates, sample_weight
+
+    def predict(self, features, dates):
+        return dates.astype(float) - 18262
+
+
+def test_an_estimator_that_asks_is_given_dates_and_weights():
+    rows = replace(ROWS, calendar=np.datetime64("2020-01-01") + 7 * np.arange(20))
+    model = UserEstimator(Dated, True).fit(rows, LABELS.weighted(ROWS.step + 1), Runtime())
+    dates, weight = model.estimator_.given
+    assert (str(dates[0]), str(dates[-1]), weight[-1]) == (
+        "2020-01-01",
+        "2020-05-13",
+        pytest.approx(20 / 10.5),
+    )
+    np.testing.assert_array_equal(model.predict(rows, Runtime())[0], 7 * ROWS.step)
+    with pytest.raises(FitError, match="takes no `sample_weight`"):
+        UserEstimator(Dice, True).fit(ROWS, LABELS.weighted(ROWS.step + 1), Runtime())

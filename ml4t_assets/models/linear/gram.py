@@ -23,6 +23,7 @@ class Gram:
     """The float64 second moments of standardised features X (n rows) and a centred label y.
 
     Each solver returns the coefficients of X. The columns have mean 0, so the intercept is `label_mean`.
+    With row weights, every mean and product is weighted.
 
     Attributes:
         covariance, cross: X'X/n and X'y/n.
@@ -33,12 +34,15 @@ class Gram:
     def __init__(self, rows: Rows, labels: Labels) -> None:
         self.standardiser = Standardiser().fit(rows.features, rows.at)
         self.count = len(rows.at)
-        self.label_mean = float(labels.value.mean())
+        self.label_mean = float(np.average(labels.value, weights=labels.weight))
         width = rows.features.shape[1]
         products, cross = np.zeros((width, width)), np.zeros(width)
+        if labels.weight is not None:
+            self.standardiser.centre(rows.features, rows.at, labels.weight)
         for span, block in self.standardiser.blocks(rows.features, rows.at):
-            products += block.T @ block
-            cross += (labels.value[span] - self.label_mean) @ block
+            weighted = block if labels.weight is None else block * labels.weight[span, None]
+            products += weighted.T @ block
+            cross += (labels.value[span] - self.label_mean) @ weighted
         self.covariance, self.cross = products / self.count, cross / self.count
         self.axes, self.variances = self._principal_axes()
 

@@ -44,7 +44,8 @@ class LogLoss:
         self.features, self.at = rows.features, rows.at
         self.target = training_classes(rows, labels, classes)
         self.gram = gram_of(rows, labels)
-        log_counts = np.log(np.bincount(self.target))
+        self.row_weight = np.ones(len(rows.at)) if labels.weight is None else labels.weight
+        log_counts = np.log(np.bincount(self.target, self.row_weight))
         intercepts = np.diff(log_counts) if classes == "binary" else log_counts - log_counts.mean()
         weights = np.column_stack([intercepts, np.zeros((len(intercepts), self.features.shape[1]))])
         self.outputs, self.width = weights.shape
@@ -58,11 +59,12 @@ class LogLoss:
             design = np.vstack([np.ones(len(block)), block.T])
             logs = log_probabilities(weights.reshape(outputs, width) @ design)
             observed = np.arange(len(logs))[:, None] == self.target[span]
-            loss -= logs[observed].sum()
+            counts = self.row_weight[span]
+            loss -= (logs * counts)[observed].sum()
             chances = np.exp(logs[-outputs:])
-            gradient += (chances - observed[-outputs:]) @ design.T
+            gradient += (chances - observed[-outputs:]) * counts @ design.T
             for one, other in combinations_with_replacement(range(outputs), 2):
-                scaled = design * np.sqrt(chances[one] * np.abs((one == other) - chances[other]))
+                scaled = design * np.sqrt(counts * chances[one] * np.abs((one == other) - chances[other]))
                 hessian[one, :, other] += scaled @ scaled.T
         for one, other in combinations(range(outputs), 2):
             hessian[one, :, other] = hessian[other, :, one] = -hessian[one, :, other]

@@ -2,39 +2,19 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from typing import Self
 
 import numpy as np
 
 from ml4t_assets.arrays import Floats, Ints
-from ml4t_assets.errors import FitError
 from ml4t_assets.models.contract import Labels, Model, Rows, Runtime
 from ml4t_assets.models.divergence import require_finite
+from ml4t_assets.models.inner_blocks import inner_splits, subset
 from ml4t_assets.models.linear.gram import Gram, linear_scores, shared_by_label
 from ml4t_assets.models.linear.least_squares import ElasticNet, Pcr, Ridge
 
 Candidate = Ridge | ElasticNet | Pcr
-
-
-def inner_splits(step: Ints, clear_step: Ints, blocks: int, block_dates: int) -> list[tuple[Ints, Ints]]:
-    """Positions (to train on, to test on) for each of the last blocks of dates, earliest first.
-
-    A block trains on the rows whose labels are clear when it starts. In a short window the blocks shrink,
-    so that together they take at most a third of the dates.
-    """
-    dates = np.unique(step)
-    length = max(1, min(block_dates, len(dates) // (3 * blocks)))
-    splits: list[tuple[Ints, Ints]] = []
-    for first in range(len(dates) - blocks * length, len(dates), length):
-        if first < 1 or not (clear := clear_step <= dates[first]).any():
-            raise FitError(
-                f"{len(dates)} training dates are too few to choose a penalty on {blocks} purged blocks. "
-                "Lengthen the training window, lower inner_blocks or use a preset with a fixed penalty."
-            )
-        tested = (step >= dates[first]) & (step <= dates[first + length - 1])
-        splits.append((np.flatnonzero(clear), np.flatnonzero(tested)))
-    return splits
 
 
 @dataclass
@@ -75,10 +55,7 @@ class Tuned(Model):
 
     def _inner_grams(self, rows: Rows, labels: Labels) -> list[tuple[Gram, Ints]]:
         splits = inner_splits(rows.step[rows.at], labels.clear_step, self.inner_blocks, self.block_dates)
-        return [
-            (Gram(replace(rows, at=rows.at[at]), Labels(labels.value[at], labels.clear_step[at])), test)
-            for at, test in splits
-        ]
+        return [(Gram(*subset(rows, labels, train)), test) for train, test in splits]
 
 
 def _errors(candidates: Sequence[Candidate], gram: Gram, rows: Rows, labels: Labels, test: Ints) -> Floats:

@@ -32,6 +32,7 @@ class Training:
     target: Tensor
     label_sd: float
     runtime: Runtime
+    weight: Floats | None = None
 
     @property
     def features(self) -> int:
@@ -77,7 +78,8 @@ class Network(Model):
         state = {"label_sd": np.array([sd]), **self.prepare(rows)}
         with reproducible(runtime.seed, runtime.device, self.threads):
             target = torch.tensor(labels.value / sd, dtype=torch.float32, device=runtime.device)
-            training = Training(rows, self.reader(rows, state, runtime.device), target, sd, runtime)
+            read = self.reader(rows, state, runtime.device)
+            training = Training(rows, read, target, sd, runtime, labels.weight)
             for epoch, module in zip(checkpoints, self.learn(training, checkpoints), strict=True):
                 for name, weight in module.state_dict().items():
                     state[f"{epoch}/{name}"] = weight.cpu().numpy().copy()
@@ -162,13 +164,15 @@ class BatchedNetwork(Network):
     def learn(self, training: Training, checkpoints: tuple[int, ...]) -> Iterator[nn.Module]:
         device, last = training.runtime.device, checkpoints[-1]
         module = self.build(training.features).to(device)
-        sample = self.sample(len(training.target)).to(device)
+        sample = self.sample(len(training.target))
+        weight = None if training.weight is None else torch.from_numpy(training.weight)[sample]
         count = count_batches(len(sample), self.batch_size, self.min_batches)
         part_size = self.part_size(training.features, device, self.batch_size)
         self.notes_ = {"training_rows": len(sample), "batches_per_epoch": count}
 
         def batches() -> Iterator[list[tuple[Tensor, float]]]:
-            for batch in sample[torch.randperm(len(sample), device=device)].tensor_split(count):
+            drawn = (sample if weight is None else sample[drawn_by_weight(weight)]).to(device)
+            for batch in drawn[torch.randperm(len(sample), device=device)].tensor_split(count):
                 parts = batch.tensor_split(-(-len(batch) // part_size))
                 yield [(part, len(part) / len(batch)) for part in parts]
 
@@ -182,6 +186,13 @@ class BatchedNetwork(Network):
                 yield module
             if epoch == last:
                 return
+
+
+def drawn_by_weight(weight: Tensor) -> Tensor:
+    """As many positions as there are weights, each drawn within one of its weight's share of the times."""
+    ends = weight.cumsum(0)
+    points = (torch.arange(len(ends), dtype=ends.dtype) + torch.rand((), dtype=ends.dtype)) / len(ends)
+    return torch.searchsorted(ends / ends[-1], points)
 
 
 def spans(rows: int, size: int) -> list[slice]:

@@ -5,6 +5,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from ml4t_assets.models.kind import CheckpointedSettings, ModelKind
+from ml4t_assets.models.learning import Range, Space
 
 Epochs = Annotated[int, Field(ge=1, le=100_000)]
 Width = Annotated[int, Field(ge=1, le=4096)]
@@ -21,10 +22,14 @@ class NetworkSettings(CheckpointedSettings):
     checkpoint_every: int = Field(5, ge=1)
     learning_rate: float = Field(1e-3, gt=0)
     precision: Literal["fp32", "bf16"] = "fp32"
-    threads: int = Field(2, ge=1, le=256)
+    threads: int = Field(1, ge=1, le=256)
 
     def length(self) -> int:
         return self.epochs
+
+    def search_space(self) -> Space:
+        dropout: Space = {"dropout": Range(low=0, high=0.5)} if hasattr(self, "dropout") else {}
+        return {"learning_rate": Range(low=1e-4, high=1e-2, log=True), **dropout}
 
 
 class BatchedSettings(NetworkSettings):
@@ -145,13 +150,9 @@ class SDFSettings(NetworkSettings):
         return self
 
 
-def _network(
-    file: str, class_name: str, settings: type[NetworkSettings], reads_past_labels: bool = False
-) -> ModelKind:
+def _network(file: str, class_name: str, settings: type[NetworkSettings], **traits: bool) -> ModelKind:
     module = f"ml4t_assets.models.networks.{file}"
-    return ModelKind(
-        module, class_name, settings, seeded=True, neural=True, reads_past_labels=reads_past_labels
-    )
+    return ModelKind(module, class_name, settings, seeded=True, neural=True, **traits)
 
 
 KINDS: dict[str, ModelKind] = {
@@ -163,6 +164,6 @@ KINDS: dict[str, ModelKind] = {
     "patchtst": _network("patchtst", "PatchTST", PatchTSTSettings),
     "nbeats": _network("nbeats", "NBeats", NBeatsSettings, reads_past_labels=True),
     "cae": _network("cae", "ConditionalAutoencoder", CAESettings),
-    "sdf": _network("sdf", "DiscountFactor", SDFSettings),
+    "sdf": _network("sdf", "DiscountFactor", SDFSettings, weighs_rows=False),
     "sae": _network("sae", "SupervisedAutoencoder", SAESettings),
 }

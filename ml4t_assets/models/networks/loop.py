@@ -43,6 +43,15 @@ def count_batches(rows: int, batch_size: int, min_batches: int) -> int:
     return max(math.ceil(rows / batch_size), min(min_batches, rows // SMALLEST_BATCH))
 
 
+def autocasts(module: nn.Module, precision: str, device_type: str) -> bool:
+    """Whether to train in bfloat16.
+
+    Under any autocast, cuDNN runs a recurrent layer in float16, whose gradients vanish without a scaler.
+    """
+    recurrent = any(isinstance(part, nn.RNNBase) for part in module.modules())
+    return precision == "bf16" and not (recurrent and device_type == "cuda")
+
+
 def run_epochs(
     module: nn.Module,
     schedule: Schedule,
@@ -59,6 +68,7 @@ def run_epochs(
     weights = [weight for weight in module.parameters() if weight.requires_grad]
     device = weights[0].device
     optimiser = torch.optim.AdamW(weights, weight_decay=schedule.weight_decay, fused=True)
+    reduced = autocasts(module, schedule.precision, device.type)
     for epoch in range(1, schedule.epochs + 1):
         module.train()
         optimiser.param_groups[0]["lr"] = schedule.rate(epoch)
@@ -66,7 +76,7 @@ def run_epochs(
         for parts in batches():
             optimiser.zero_grad()
             for part in parts:
-                with torch.autocast(device.type, torch.bfloat16, enabled=schedule.precision == "bf16"):
+                with torch.autocast(device.type, torch.bfloat16, enabled=reduced):
                     part_loss = loss(part)
                 part_loss.backward()
                 total += part_loss.detach()

@@ -9,6 +9,8 @@ from ml4t_assets.models.networks.dropout import Dropout
 from ml4t_assets.models.networks.sequence import SequenceNetwork
 
 VARIANCE_FLOOR = 1e-5
+# The most sequences that CUDA's fused attention takes in one call. Each feature of each row is a sequence.
+ATTENTION_BATCH = 65_535
 
 
 class EncoderLayer(nn.Module):
@@ -30,6 +32,8 @@ class EncoderLayer(nn.Module):
         self.output_norm = nn.LayerNorm(width)
 
     def forward(self, tokens: Tensor) -> Tensor:
+        if len(tokens) > ATTENTION_BATCH:
+            return torch.cat([self(part) for part in tokens.split(ATTENTION_BATCH)])
         query, key, value = self.project(tokens).unflatten(2, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
         attended = nn.functional.scaled_dot_product_attention(query, key, value)
         tokens = self.attention_norm(tokens + self.merge(attended.transpose(1, 2).flatten(2)))

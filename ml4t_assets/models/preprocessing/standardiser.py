@@ -34,6 +34,11 @@ class Standardiser:
         self.median_, self.mean_, self.scale_ = np.array(moments).reshape(-1, 3).T.copy()
         return self
 
+    def centre(self, features: Floats, at: Ints, weight: Floats) -> None:
+        """Move `mean_` to the weighted mean of the rows `at`."""
+        shift = sum(weight[span] @ block for span, block in self.blocks(features, at)) / weight.sum()
+        self.mean_ = self.mean_ + shift / np.where(self.scale_ > 0, self.scale_, 1)
+
     def transform(self, features: Floats, at: Ints | None = None) -> Floats:
         """The rows `at`, or else all, standardised: (rows, features) float32 in C order."""
         at = np.arange(len(features)) if at is None else at

@@ -1,5 +1,6 @@
 """What a model is trained on: the label itself, or its standing within the date."""
 
+from collections.abc import Callable
 from typing import Literal
 
 import numpy as np
@@ -8,6 +9,8 @@ import polars as pl
 from ml4t_assets.arrays import Floats, Ints
 
 Target = Literal["raw", "demeaned", "zscore", "rank"]
+GRADES = 5
+_PERCENTILE = (pl.col("value").rank().cast(pl.Float64) - 0.5) / pl.len()
 
 
 def within_date(values: Floats, step: Ints, target: Target) -> Floats:
@@ -27,6 +30,28 @@ def training_target(label: Floats, step: Ints, target: Target) -> Floats:
     if target in ("raw", "demeaned"):
         return within_date(label, step, target)
     return within_date(label, step, target) * within_date(label, step, "demeaned").std()
+
+
+def relevance_grades(label: Floats, step: Ints) -> Ints:
+    """What a ranker learns: the fifth of its date that holds each label, from 0 to 4. Ties share a grade.
+
+    >>> relevance_grades(np.array([0.3, -0.2, 0.1, 0.0, 0.2]), np.zeros(5, int)).tolist()
+    [4, 0, 2, 1, 3]
+    """
+    frame = pl.DataFrame({"value": label, "step": step})
+    return (GRADES * frame.select(_PERCENTILE.over("step")).to_series().to_numpy()).astype(np.int64)
+
+
+def percentiles(values: Floats) -> Floats:
+    """(mean rank − ½) / n of each value."""
+    return pl.DataFrame({"value": values}).select(_PERCENTILE).to_series().to_numpy()
+
+
+def in_units_of(label: Floats, scores: Floats) -> Callable[[Floats], Floats]:
+    """The least-squares line from these scores to the label. It never falls, so it keeps the scores' order."""
+    centre, level = scores.mean(dtype=np.float64), label.mean()
+    slope = abs(np.mean((scores - centre) * (label - level))) / (scores.var(dtype=np.float64) or 1)
+    return lambda values: level + slope * (values - centre)
 
 
 def order_keeping_float32(scores: Floats, step: Ints) -> Floats:

@@ -44,7 +44,7 @@ class _Dataset(lightgbm.Dataset):
 def binning_parameters(max_bin: int, runtime: Runtime) -> dict[str, Any]:
     return {
         "max_bin": max_bin,
-        "data_random_seed": runtime.seed,
+        "data_random_seed": runtime.seed if runtime.data_seed is None else runtime.data_seed,
         # The filter drops features by one preset's min_leaf, which would bind the presets after it.
         "feature_pre_filter": False,
         # Sparse histograms are summed in an order that depends on the number of threads.
@@ -56,7 +56,7 @@ def binning_parameters(max_bin: int, runtime: Runtime) -> dict[str, Any]:
 
 
 def binned(rows: Rows, max_bin: int, runtime: Runtime) -> lightgbm.Dataset:
-    """The training rows as a constructed dataset. Each fit sets its own label on it."""
+    """The training rows as a constructed dataset. Each fit sets its own label, weights and groups on it."""
     parameters = binning_parameters(max_bin, runtime)
 
     def construct() -> lightgbm.Dataset:

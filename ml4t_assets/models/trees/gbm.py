@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any, Literal, Self
+from typing import Any, Self
 
 import lightgbm
 import numpy as np
@@ -12,7 +12,9 @@ from ml4t_assets.errors import FitError
 from ml4t_assets.models.classes import Classes, log_probabilities, training_classes
 from ml4t_assets.models.contract import Classifier, Labels, Model, Rows, Runtime
 from ml4t_assets.models.divergence import require_finite
-from ml4t_assets.models.preprocessing.preparation import select
+from ml4t_assets.models.preprocessing.preparation import date_edges, select
+from ml4t_assets.models.preprocessing.targets import GRADES, relevance_grades
+from ml4t_assets.models.tabular_kinds import RANKING_OBJECTIVES
 from ml4t_assets.models.trees.binning import binned, binning_parameters
 
 END_OF_TREES = "end of trees\n"
@@ -56,12 +58,23 @@ class Boosting(Model):
             "force_col_wise": True,
         }
 
-    def _boost(self, rows: Rows, target: np.ndarray, objective: dict[str, Any], runtime: Runtime) -> Self:
+    def _boost(
+        self,
+        rows: Rows,
+        target: np.ndarray,
+        weight: Floats | None,
+        objective: dict[str, Any],
+        runtime: Runtime,
+    ) -> Self:
+        ranks = objective["objective"] in RANKING_OBJECTIVES
         checkpoints = runtime.checkpoints or (self.trees,)
         # A round that finds no split adds no tree, so a checkpoint may hold fewer rounds than its number.
         rounds_kept = []
         try:
             dataset = binned(rows, self.max_bin, runtime).set_label(target)
+            # The bins are shared, and only `set_field` clears what an earlier fit has set.
+            dataset.set_field("weight", weight)
+            dataset.set_field("group", np.diff(date_edges(rows.step[rows.at])) if ranks else None)
             booster = lightgbm.Booster(self.parameters(runtime) | objective, dataset)
             for done in range(1, checkpoints[-1] + 1):
                 booster.update()
@@ -104,16 +117,21 @@ class Boosting(Model):
 
 @dataclass
 class Gbm(Boosting):
-    """Regression. The Huber loss turns linear at half the sd of the training label."""
+    """Regression, or ranking within each date. The Huber loss turns linear at half the sd of the label."""
 
-    objective: Literal["mse", "mae", "huber"]
+    objective: str
 
     def fit(self, rows: Rows, labels: Labels, runtime: Runtime) -> Self:
         require_finite(self, labels.value)
         objective: dict[str, Any] = {"objective": self.objective}
         if self.objective == "huber" and np.ptp(labels.value) > 0:
             objective["alpha"] = 0.5 * float(labels.value.std(ddof=1))
-        return self._boost(rows, labels.value, objective, runtime)
+        target: np.ndarray = labels.value
+        if self.objective in RANKING_OBJECTIVES:
+            target = relevance_grades(target, rows.step[rows.at])
+            # The library's gains double with each grade, which would reward volatile names.
+            objective["label_gain"] = list(range(GRADES))
+        return self._boost(rows, target, labels.weight, objective, runtime)
 
     def predict(self, rows: Rows, runtime: Runtime) -> Floats:
         return self._raw_scores(rows, runtime)[0].astype(np.float32)
@@ -131,7 +149,9 @@ class GbmClassifier(Boosting, Classifier):
             if self.classes == "binary"
             else {"objective": "multiclass", "num_class": 3}
         )
-        return self._boost(rows, training_classes(rows, labels, self.classes), objective, runtime)
+        return self._boost(
+            rows, training_classes(rows, labels, self.classes), labels.weight, objective, runtime
+        )
 
     def probabilities(self, rows: Rows, runtime: Runtime) -> Floats:
         return np.moveaxis(np.exp(log_probabilities(self._raw_scores(rows, runtime))), 0, -1)

@@ -10,7 +10,7 @@ import numpy as np
 from safetensors.numpy import load_file, save_file
 
 from ml4t_assets.arrays import Floats, Ints
-from ml4t_assets.engine.code_version import code_version
+from ml4t_assets.engine.code_version import code_version, release
 from ml4t_assets.errors import FitError
 from ml4t_assets.models.contract import Labels, Model, Rows, Runtime, State
 from ml4t_assets.models.preprocessing.streaming import StreamedFeatures, streams
@@ -20,6 +20,7 @@ from ml4t_assets.parallel import cores
 from ml4t_assets.stages.data.panels import Panel
 from ml4t_assets.stages.forecast import remote, worker
 from ml4t_assets.stages.forecast.forecasts import Forecasts
+from ml4t_assets.stages.forecast.neutral_labels import neutral_code, neutral_identity, neutral_target
 from ml4t_assets.stages.forecast.processes import needs_own_process, run_safely
 from ml4t_assets.stages.forecast.worker import Fitted, FoldData
 from ml4t_assets.study.configs import Trained
@@ -35,7 +36,12 @@ _TOLERANCE = {"fp32": 1e-4, "bf16": 5e-2}
 def model_code(config: Trained) -> str:
     """The version of everything that runs when this configuration is fitted."""
     version = code_version(__name__, worker.__name__, Forecasts.__module__, config.kind.module)
-    return digest([version, config.code.version]) if config.code else version
+    extras = [
+        config.code and config.code.version,
+        config.learning.search and release("optuna"),
+        config.neutral and neutral_code(),
+    ]
+    return digest([version, *extras]) if any(extras) else version
 
 
 @dataclass(eq=False)
@@ -59,7 +65,13 @@ class Fit(Forecasts):
             "checkpoints": self.checkpoints,
             "seed": self.seed if kind.seeded else None,
             "device": self.device,
+            "exposures": self.exposures,
         }
+
+    @property
+    def exposures(self) -> Any:
+        """Whatever decides the exposures that its target is made neutral to, if any."""
+        return neutral_identity(self.panel, self.config.neutral) if self.config.neutral else None
 
     def uses(self) -> Sequence[Ref]:
         return [self.panel.ref, *self.panel.features.refs]
@@ -74,6 +86,7 @@ class Fit(Forecasts):
             self.features,
             config.coverage,
             config.target,
+            config.neutral,
             config.kind.reads_past_labels,
         )
 
@@ -86,12 +99,16 @@ class Fit(Forecasts):
     @property
     def can_stream(self) -> bool:
         """Whether its training features are worth leaving on disk, and its model can read them there."""
-        return streams(self.config.kind.module, self.data_bytes)
+        learning = self.config.learning
+        forecasts_them = learning.search or learning.row_weights.difficulty
+        return not forecasts_them and streams(self.config.kind.module, self.data_bytes)
 
     def data(self, *, streamed: bool = False) -> FoldData:
         panel, owed = self.panel, self.rows
         at = training_rows(panel.grid, panel.label, self.fold, self.config.coverage.window)
         target = training_target(panel.label.value[at], panel.grid.step[at], self.config.target)
+        if self.config.neutral and len(at):
+            target = neutral_target(target, panel, at, self.config.neutral)
         labels = Labels(target, panel.clear_steps(at, self.embargo))
         train = self._streamed_rows(at) if streamed and len(at) else self.rows_of(panel, at)
         return FoldData(train, labels, self.rows_of(panel, owed), panel.label.value[owed])
@@ -105,7 +122,9 @@ class Fit(Forecasts):
         return replace(rows, features=features, feature_names=self.features)
 
     def rows_of(self, panel: Panel, at: Ints) -> Rows:
-        return panel.rows(at, self.features, self.config.coverage.window, self.config.kind.reads_past_labels)
+        rows = panel.rows(at, self.features, self.config.coverage.window, self.config.kind.reads_past_labels)
+        grid = panel.grid
+        return replace(rows, calendar=grid.dates[grid.step_bars[: rows.step.max(initial=-1) + 1]])
 
     def model(self) -> Model:
         """The model, not yet fitted."""

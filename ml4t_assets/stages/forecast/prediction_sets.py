@@ -108,7 +108,7 @@ class TrainingRun:
     @property
     def in_label_units(self) -> bool:
         """Whether its forecasts are returns, so that R² means something."""
-        return isinstance(self.config, Trained) and not getattr(self.config.settings, "classes", None)
+        return isinstance(self.config, Trained) and self.config.settings.in_label_units()
 
     @property
     def device(self) -> str:
@@ -134,6 +134,8 @@ class TrainingRun:
             "seed": sorted({fit.seed for fit in fits if fit.config.kind.seeded}),
             "device": sorted({fit.device for fit in fits}),
         }
+        if exposures := {digest(plain(fit.exposures)) for fit in fits if fit.config.neutral}:
+            causes["groups or benchmark"] = sorted(exposures)
         return {cause: digest(plain(value)) for cause, value in causes.items()}
 
     def values(self) -> Floats:
@@ -296,7 +298,8 @@ def _validation_run(
             columns, resolved = config.columns(panel.features.names), resolve_device(context, device)
             return Fit(context, config, *shared, columns, folds.embargo, seed, resolved)
         if isinstance(config, Ensemble):
-            return Blend(context, config, *shared, [member.forecasts[position] for member in members])
+            by_fold = list(zip(*(member.forecasts for member in members), strict=True))
+            return Blend(context, config, *shared, by_fold[position], by_fold * (config.weights == "fitted"))
         return Lookup(context, config, *shared)
 
     forecasts = [on_fold(position, fold) for position, fold in enumerate(folds.folds)]

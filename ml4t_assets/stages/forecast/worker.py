@@ -14,6 +14,7 @@ from threadpoolctl import threadpool_limits
 from ml4t_assets.arrays import Floats
 from ml4t_assets.errors import FitError
 from ml4t_assets.evaluation.errors import auc, log_loss
+from ml4t_assets.models.averaged import Averaged, AveragedClassifier
 from ml4t_assets.models.classes import classes_of
 from ml4t_assets.models.contract import Classifier, Labels, Model, Rows, Runtime, State
 from ml4t_assets.study.configs import Trained
@@ -40,9 +41,22 @@ class Fitted:
 
 def model_of(config: Trained) -> Model:
     """The model, not yet fitted."""
-    own = {"factory": partial(config.code.plugin.function, **config.arguments)} if config.code else {}
+    model = _single_model(config, {})
+    if not config.learning.describe():
+        return model
+    averaged = AveragedClassifier if isinstance(model, Classifier) else Averaged
+    last = config.settings.checkpoints()[-1:]
+    return averaged(partial(_single_model, config), config.learning, last, config.describe())
+
+
+def _single_model(config: Trained, changes: Mapping[str, Any]) -> Model:
+    """With some of its settings changed, or of its plugin's arguments."""
+    settings, arguments = dict(config.settings), dict(config.arguments)
+    for name, value in changes.items():
+        (settings if name in settings else arguments)[name] = value
+    own = {"factory": partial(config.code.plugin.function, **arguments)} if config.code else {}
     try:
-        return config.kind.build(config.settings, **own)
+        return config.kind.build(settings, **own)
     except OSError as error:
         if not re.search("libg?omp", str(error)):
             raise
