@@ -1,9 +1,10 @@
-"""Times `ml4t score` after one appended day, on 1,000 stocks over 16 years.
+"""Times `ml4t score` after one appended day, on 1,000 stocks over 16 years, with the optimiser.
 
     python -m benchmarks.daily_score [--names 1000] [--folder DIR] [--set KEY=VALUE ...]
 
-The study is run once, on all but the last days of the prices. Then each day is appended and scored in a fresh
-process. The last day's file also has a dividend that rescales the past of a tenth of the names.
+The study is run and deployed, on all but the last days of the prices. Then each day is appended and scored in a
+fresh process, from an account's holdings.
+The last day's file also has a dividend that rescales the past of a tenth of the names.
 """
 
 import argparse
@@ -26,11 +27,11 @@ STUDY = {
     "name": "daily",
     "prices": "prices.parquet",
     "universe": {"min_price": 5, "min_dollar_volume": 1e6},
-    "labels": ["fwd_ret_5d"],
+    "labels": ["fwd_ret_5d", "fwd_ret_21d"],
     "folds": {"count": 2},
     "holdout": {"start": "2019-01-01"},
     "models": ["ridge_1e4", {"preset": "leaves_15_mse", "trees": 100}],
-    "backtest": {"long_short": True},
+    "backtest": {"portfolios": [{"rule": "optimiser", "long_short": True}]},
 }
 
 
@@ -60,7 +61,11 @@ def measure(folder: Path, names: int, overrides: list[str]) -> None:
     prices.filter(pl.col("timestamp") <= first).write_parquet(folder / "prices.parquet")
     seconds, run = ml4t("run", folder, overrides)
     print(f"{len(symbols):,} names, {prices.height:,} rows. Run: {seconds:.1f} s")
-    seconds, score = ml4t("score", folder, overrides)
+    ml4t("deploy", folder, overrides)
+    seconds, score = ml4t("score", folder, overrides, "--capital", "1e7")
+    held = {trade["symbol"]: trade["target"] for trade in score["trades"]}
+    held["$CASH"] = 1e7 - sum(trade["value"] for trade in score["trades"])
+    pl.DataFrame({"symbol": list(held), "shares": list(held.values())}).write_csv(folder / "held.csv")
     print(
         f"First score, with {score['fits_run']} refit(s): {seconds:.1f} s ({score['model']}: {score['strategy']})"
     )
@@ -71,10 +76,11 @@ def measure(folder: Path, names: int, overrides: list[str]) -> None:
             rescaled = pl.when(paid).then(pl.col("adj_close") * 0.99).otherwise("adj_close")
             table, event = table.with_columns(adj_close=rescaled), "One new day and a dividend"
         table.write_parquet(folder / "prices.parquet")
-        seconds, score = ml4t("score", folder, overrides)
+        seconds, score = ml4t("score", folder, overrides, "--holdings", str(folder / "held.csv"))
         assert (score["as_of"], score["selected"]) == (str(day), run["selected"])
         print(f"{event}: {seconds:.1f} s, {score['fits_run']} refit(s) (goal: under {GOAL_SECONDS} s)")
     print(f"The same day again: {ml4t('score', folder, overrides)[0]:.1f} s")
+    print(f"Its track record: {ml4t('track', folder, overrides)[0]:.1f} s")
 
 
 def main() -> None:

@@ -13,11 +13,11 @@ from ml4t_assets.live.deployment import Deployment, deployed_study, deployments
 from ml4t_assets.live.explanation import Explanation, explain
 from ml4t_assets.live.scorer import Scorer, resolve_deployment
 from ml4t_assets.live.track import Track, track
-from ml4t_assets.live.traded import TradedStrategy, candidate, selected
+from ml4t_assets.live.traded import TradedStrategy, selected
 from ml4t_assets.notebook import Displayed
 from ml4t_assets.progress import Progress
 from ml4t_assets.run.resolved import ResolvedStudy
-from ml4t_assets.stages.strategy.backtests import BacktestRun, strategy_of
+from ml4t_assets.stages.strategy.backtests import BacktestRun
 from ml4t_assets.study.definition import Definition, load_study
 from ml4t_resources.gpu import Gpu
 
@@ -93,7 +93,7 @@ def deploy_study(study: "Study", backtest: str | None) -> DeployResult:
         again = [each for each in earlier if backtest and each.traded.backtest.startswith(backtest)]
         deployment = again[-1] if again else _pin(study, ResolvedStudy(study.definition, context), backtest)
         pinned = resolve_deployment(deployment, study.definition, context)
-        pinned.store_data()
+        pinned.data.store()
         if deployment.traded.on(pinned).hash != deployment.traded.backtest and not again:
             raise InputError(
                 "The deployment's copy of the study does not give the strategy that was tested, so nothing is "
@@ -161,6 +161,4 @@ def _candidate(resolved: ResolvedStudy, backtest: str) -> BacktestRun:
             "earlier deployment. The registry lists them: "
             "ml4t sql \"SELECT backtest_hash, strategy, sharpe FROM backtests WHERE current AND split = 'validation'\""
         )
-    [row] = found
-    titles = {each.hash: each.title for run in reversed(list(resolved.trainings())) for each in run.sets}
-    return candidate(resolved, row["label"], titles[row["prediction_hash"]], strategy_of(row), row["stage"])
+    return resolved.selection.backtest(found[0])

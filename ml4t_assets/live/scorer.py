@@ -127,7 +127,6 @@ class Scorer:
 
     def day(self, bar: int, *, whole: bool = False) -> TradingDay:
         self.workspace.create()
-        self.resolved.check_plugins()
         return TradingDay(self.scores, self.validated, bar, whole=whole)
 
     def publish(self, day: date | TradingDay) -> Publication:
@@ -135,7 +134,8 @@ class Scorer:
         trading = day if isinstance(day, TradingDay) else self.day(self.bar_of(day))
         weights, is_latest = Weights(self.context, trading, self.anchored), trading.bar == self.bar_of(None)
         advice = weights.advice
-        self.resolved.store_data()  # Only now, since the tables stay in memory until they are stored.
+        # Only now, since the tables stay in memory until they are stored. The run checked them for look-ahead.
+        self.resolved.data.store()
         file, revision = self.record.add(
             PublishedAdvice(**dict(advice), strategy=self.traded.key, backfilled=not is_latest)
         )
