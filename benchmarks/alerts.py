@@ -53,7 +53,9 @@ def first_alerts(seed: int, strength: float, *, dies: bool, every: int = 1) -> d
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("--years", type=int, default=300)
     parser.add_argument("--first-seed", type=int, default=1000)
     options = parser.parse_args()
@@ -63,7 +65,11 @@ def main() -> None:
     print(f"Healthy years with any alert: {sum(map(bool, healthy))} of {len(healthy)} {kinds}")
     for strength in (0.02, 0.05, 0.1):
         dead = [first_alerts(seed, strength, dies=True, every=5) for seed in seeds[: len(seeds) // 3]]
-        found = [min(bar for kind, bar in year.items() if kind != "feature_drift") for year in dead if year.keys() - {"feature_drift"}]
+        found = [
+            min(bar for kind, bar in year.items() if kind != "feature_drift")
+            for year in dead
+            if year.keys() - {"feature_drift"}
+        ]
         print(
             f"A signal with a 1-bar IC near {strength} dies: {len(found)} of {len(dead)} found within the year, "
             f"after a median of {np.median(found or [np.nan]):.0f} bars"

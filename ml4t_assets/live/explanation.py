@@ -10,6 +10,7 @@ from ml4t_assets.errors import InputError, suggest
 from ml4t_assets.live.day import TradingDay
 from ml4t_assets.market.staleness import doubtful_prices
 from ml4t_assets.models.contributions import contributions
+from ml4t_assets.notebook import Displayed
 from ml4t_assets.parallel import cores
 from ml4t_assets.stages.forecast.derived import Blend
 from ml4t_assets.stages.forecast.fits import Replay
@@ -20,7 +21,7 @@ Parts = dict[str, Floats]
 
 
 @dataclass(frozen=True)
-class Explanation:
+class Explanation(Displayed):
     """One name at one close.
 
     Attributes:

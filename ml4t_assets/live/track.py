@@ -18,13 +18,14 @@ from ml4t_assets.live.day import TradingDay, held_until
 from ml4t_assets.live.record import PublishedAdvice
 from ml4t_assets.live.scorer import Scorer
 from ml4t_assets.live.wording import some
+from ml4t_assets.notebook import Displayed
 
 _NAV = {"timestamp": pl.Date, "nav": pl.Float64, "backtest": pl.Float64, "benchmark": pl.Float64}
 _IC = {"timestamp": pl.Date, "ic": pl.Float64}
 
 
 @dataclass(frozen=True)
-class Track:
+class Track(Displayed):
     """The record of a study's published weights.
 
     Attributes:

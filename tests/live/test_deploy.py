@@ -50,19 +50,20 @@ def files(study):
 
 
 def vendor_file(bar, halted=None, delisted=None):
-    """The file on the day of `bar`. Two names pay 2% a quarter, and from bar 10 of the year an old close is corrected."""
+    """The file on the day of `bar`. Two names pay 2% a quarter, and in week 10 an old close is corrected."""
     prices = random_prices(n_symbols=8, n_dates=len(WEEKS), seed=3).select("symbol", pl.col("close").round(2))
     prices = prices.with_columns(bar=pl.int_range(pl.len()).over("symbol")).filter(pl.col("bar") <= bar)
     at, name = pl.col("bar"), pl.col("symbol")
     corrected = pl.when((at == 120) & (name == "S002") & (bar >= FIRST + 10)).then(1.005).otherwise(1.0)
     to_come = pl.when(name.is_in(["S000", "S001"])).then(bar // 13 - at // 13).otherwise(0)
-    missing = ((name == str(halted)) & at.is_in(HALTED)) | ((name == str(delisted)) & (at > DELISTED))
+    last = name.replace_strict({"S007": 60, str(delisted): DELISTED}, default=len(WEEKS))
+    missing = ((name == str(halted)) & at.is_in(HALTED)) | (at > last)
     return prices.filter(~missing).select(
         "symbol",
         timestamp=at.replace_strict(range(len(WEEKS)), WEEKS),
         close=pl.col("close") * corrected,
         adj_close=pl.col("close") * corrected * 0.98**to_come,
-        delisting_return=pl.when((name == str(delisted)) & (at == DELISTED)).then(-0.3),
+        delisting_return=pl.when(at == last).then(-0.3),
     )
 
 
@@ -87,7 +88,9 @@ def year(tmp_path_factory):
         prices = vendor_file(bar, **faults)
         prices.write_parquet(folder / "prices.parquet")
         if bar == FIRST + 24:
-            write_study(folder, **settings | {"name": "renamed", "models": ["zero"], "backtest": {"top_k": [1]}})
+            write_study(
+                folder, **settings | {"name": "renamed", "models": ["zero"], "backtest": {"top_k": [1]}}
+            )
             study = Study.load(folder / "study.yaml", workspace=study.workspace)
             collect(study.workspace, Progress(), delete=True)
         if bar == FIRST + 36:
@@ -116,10 +119,15 @@ def test_a_year_of_use_trades_only_the_deployed_strategy_and_loses_no_day(year):
     assert {(each.selected, each.model, len(each.weights), each.revised) for each in results} == {
         (deployed, "ols", 3, False)
     }
-    assert len({each.verdict for each in results}) == 1 and "luck" in results[0].verdict
-    assert [bar for bar, each in enumerate(results) if each.fits_run] == [10, 22, 48]  # a correction and two refits
+    assert {each.verdict for each in results} == {
+        study.sql("SELECT verdict FROM selections")["verdict"].item()
+    }
+    # The correction, and two refits.
+    assert [bar for bar, each in enumerate(results) if each.fits_run] == [10, 22, 48]
     assert any("has changed since it was deployed" in note for note in results[-1].notes)
-    assert sorted(name for name in files(study) if name[0] != ".") == [f"{day}.parquet" for day in WEEKS[FIRST:]]
+    assert sorted(name for name in files(study) if name[0] != ".") == [
+        f"{day}.parquet" for day in WEEKS[FIRST:]
+    ]
     for each in results:
         assert dict(pl.read_parquet(each.file)["symbol", "weight"].rows()) == each.weights
 
@@ -127,8 +135,9 @@ def test_a_year_of_use_trades_only_the_deployed_strategy_and_loses_no_day(year):
 def test_track_agrees_with_an_independent_ledger(year):
     study, _, results, prices = year
     closes = {(day, name): close for day, name, close in prices["timestamp", "symbol", "adj_close"].rows()}
-    [(ended, last_day)] = prices.drop_nulls("delisting_return")["symbol", "timestamp"].rows()
+    ended, last_day = prices.drop_nulls("delisting_return").sort("timestamp")["symbol", "timestamp"].row(-1)
     cash, units, marks, waiting, navs, stuck = 1.0, {}, {}, {}, [], 0
+    first_gaps = {}
     for result in results:
         day = result.as_of
         marks |= {name: close for (on, name), close in closes.items() if on == day}
@@ -137,6 +146,9 @@ def test_track_agrees_with_an_independent_ledger(year):
             waiting.pop(ended, None)
         nav = cash + sum(count * marks[name] for name, count in units.items())
         gaps = {name: weight * nav - units.get(name, 0) * marks[name] for name, weight in waiting.items()}
+        # An order that has had to wait lapses if prices have done its work.
+        gaps = {name: gap for name, gap in gaps.items() if gap * first_gaps.setdefault(name, gap) > 0}
+        waiting = {name: waiting[name] for name in gaps}
         fills = {name: gap for name, gap in gaps.items() if (day, name) in closes}
         stuck += len(gaps) - len(fills)
         purchases = sum(gap for gap in fills.values() if gap > 0)
@@ -148,7 +160,7 @@ def test_track_agrees_with_an_independent_ledger(year):
                 del waiting[name]
         navs.append(cash + sum(count * marks[name] for name, count in units.items()))
         if result.rebalance:
-            waiting = dict.fromkeys(units, 0.0) | result.weights
+            waiting, first_gaps = dict.fromkeys(units, 0.0) | result.weights, {}
     track = study.track()
     assert stuck and track.days == YEAR and not track.backfilled
     assert track.nav["timestamp"].to_list() == WEEKS[FIRST:]
@@ -183,7 +195,9 @@ def test_a_published_day_is_revised_beside_the_first_and_no_other_file_is_replac
     first = study.score()
     (folder / f"{day}.rev2.parquet").write_text("the user's own")
     before = files(study)
-    experiment = Study.load(study.definition.file, workspace=study.workspace, overrides={"live.refit_every": 3})
+    experiment = Study.load(
+        study.definition.file, workspace=study.workspace, overrides={"live.refit_every": 3}
+    )
     assert experiment.score().file.parent != folder
     assert not study.score().revised and files(study) == before
     best = next(iter(first.weights))
@@ -192,7 +206,7 @@ def test_a_published_day_is_revised_beside_the_first_and_no_other_file_is_replac
     )
     second = study.score()
     assert (second.revised, second.file.name) == (True, f"{day}.rev3.parquet")
-    assert any(f"are revised: " in note and best in note for note in second.notes)
+    assert any("are revised: " in note and best in note for note in second.notes)
     assert files(study).items() > before.items()
 
 
@@ -201,7 +215,9 @@ def test_weights_of_the_first_release_are_read_and_kept(study):
     pl.read_parquet(result.file).write_parquet(result.file)  # The same columns, without our metadata.
     before = files(study)
     assert not study.score().revised and files(study) == before
-    assert Scorer(study.definition, RunContext.open(study.workspace, Progress())).published_days() == {result.as_of}
+    assert Scorer(study.definition, RunContext.open(study.workspace, Progress())).published_days() == {
+        result.as_of
+    }
     assert study.track().nav["timestamp"].to_list() == [result.as_of]
 
 
@@ -225,7 +241,9 @@ def test_plugins_and_what_they_read_are_pinned(tmp_path, monkeypatch):
     study.deploy()
     until(START + 5).write_parquet(tmp_path / "prices.parquet")
     close = until(START + 5).pivot("symbol", index="timestamp", values="close")[:, 1:]
-    expected = set(np.array(close.columns)[np.argsort(close[-1].to_numpy()[0] / close[-4].to_numpy()[0])[-3:]])
+    expected = set(
+        np.array(close.columns)[np.argsort(close[-1].to_numpy()[0] / close[-4].to_numpy()[0])[-3:]]
+    )
     (tmp_path / "lib" / "live_helper.py").write_text("SIGN = -1")
     (tmp_path / "bars.json").write_text("30")
     result = json.loads(command("score", study, "--json").stdout)

@@ -61,9 +61,15 @@ def test_another_model_says_how_its_contributions_were_found(study):
 def test_it_gives_the_weight_that_score_gives_and_the_reason(study):
     weights = study.score().weights
     held = json.loads(command("explain", study, next(iter(weights)), "--json").stdout)
-    assert held["weight"] == weights[held["symbol"]] and held["rank"] <= 3 and "among the best" in held["reason"]
+    assert (
+        held["weight"] == weights[held["symbol"]] and held["rank"] <= 3 and "among the best" in held["reason"]
+    )
     assert "rank" in command("explain", study, "S000", "--as-of", DATES[START]).stdout
     halted = study.explain("S011")
-    assert (halted.score, halted.weight, halted.contributions) == (None, 0, {}) and "no price" in halted.reason
+    assert (halted.score, halted.weight, halted.contributions) == (
+        None,
+        0,
+        {},
+    ) and "no price" in halted.reason
     with pytest.raises(InputError, match="no symbol 'S0O1'"):
         study.explain("S0O1")

@@ -20,7 +20,10 @@ SIGNAL, NOISE = RNG.normal(size=(2, len(DATES), len(NAMES)))
 
 
 def long_table(**matrices):
-    keys = {"timestamp": np.repeat(np.array(DATES, "datetime64[D]"), len(NAMES)), "symbol": NAMES * len(DATES)}
+    keys = {
+        "timestamp": np.repeat(np.array(DATES, "datetime64[D]"), len(NAMES)),
+        "symbol": NAMES * len(DATES),
+    }
     return pl.DataFrame(keys | {name: matrix.ravel() for name, matrix in matrices.items()})
 
 
@@ -94,7 +97,9 @@ def test_overlapping_labels_widen_the_band_as_they_should():
     values = np.convolve(np.random.default_rng(0).normal(size=20_004), np.ones(5), "valid")
     usual = Expectation.of(np.arange(20_000), values, overlap=5)
     assert usual.independent == pytest.approx(4000, rel=0.05)
-    assert usual.margin(np.arange(100)) / usual.margin(np.arange(0, 500, 5)) == pytest.approx(5**0.5, rel=0.05)
+    assert usual.margin(np.arange(100)) / usual.margin(np.arange(0, 500, 5)) == pytest.approx(
+        5**0.5, rel=0.05
+    )
 
 
 def test_a_feature_that_goes_missing_or_constant_is_found():
