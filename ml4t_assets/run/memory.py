@@ -102,7 +102,7 @@ class _Sizes:
                 yield self._need(held + self._feature_work(cells), "the holdout's features")
             for config in study.configs if is_new else ():
                 work = traded + self._fit_work(config, refit=True)
-                yield self._need(work, f"refitting {config.name} on all history", len(study.configs) == 1)
+                yield self._need(work, f"refitting {config.name}", len(study.configs) == 1)
 
     def fit_need(self, config: Config) -> Need:
         work = self._scored + self._fit_work(config, refit=False)
@@ -138,7 +138,8 @@ class _Sizes:
         if not isinstance(config, Trained):
             return 0
         *folds, last = self.resolved.plan.spans[self.resolved.spec.labels[0]][config.sample]
-        span = last if refit else max(folds, key=lambda fold: fold.train_rows + fold.val_rows)
+        on_all_history = refit and self.resolved.spec.live.refit_every == "never"
+        span = last if on_all_history else max(folds, key=lambda fold: fold.train_rows + fold.val_rows)
         width = len(config.columns(self.resolved.plan.feature_names))
         train, test = 4 * width * span.train_rows, 4 * width * span.val_rows
         given = train + test + 32 * span.train_rows
@@ -151,10 +152,10 @@ class _Sizes:
             work += test + train * bool(config.kind.neural or config.code)
         if cluster := self.resolved.context.cluster:
             workers = cluster.cores * cluster.is_local
-            busy = min(workers, 1 if refit else len(folds))
+            busy = min(workers, 1 if on_all_history else len(folds))
             return 3 * given + workers * WORKER_BYTES + busy * (2 * given + work)
         on_disk = train * streams(config.kind.module, train + test)
-        at_once = 1 if refit else min(side_by_side(train + test), len(folds))
+        at_once = 1 if on_all_history else min(side_by_side(train + test), len(folds))
         if config.kind.neural or config.code:
             others = min(at_once, side_by_side(4 * (train + test) + 1e9)) - 1
             return (

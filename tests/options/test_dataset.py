@@ -178,7 +178,7 @@ def test_a_study_without_straddles_is_told_which_rule_to_widen(tables):
     with pytest.raises(InputError, match="assumed_spread"):
         dataset_of(prices, chains.rename({"ask": "close"}).drop("bid")).check()
     with pytest.raises(InputError, match="the underlying has no close"):
-        dataset_of(prices.with_columns(pl.col("symbol") + ".US"), chains).check()
+        dataset_of(prices.with_columns(symbol="X" + pl.col("symbol")), chains).check()
 
 
 def test_stochastic_volatility_finds_the_step_and_tracks_the_path():

@@ -73,9 +73,8 @@ def test_the_spread_sweep_brackets_the_selected_strategy(ran):
     )
     assert list(curves) == ["spread_paid", "spread_paid_all", "spread_paid_liquid"]
     at_mid, at_bid = curves["spread_paid"]
-    gross = results.artifact("cost_backtests").gross.row
-    assert gross["total_return"] > at_mid["total_return"] > at_bid["total_return"] == net
-    assert gross["trading_cost"] == 0
+    assert at_mid["total_return"] > at_bid["total_return"] == net
+    assert (1 + results.chosen.nav()["gross_return"]).product() - 1 > at_mid["total_return"]
     assert json.loads(curves["spread_paid_all"][0]["spec"])["top_k"] == 4
 
 

@@ -81,7 +81,10 @@ def test_nothing_in_the_holdout_moves_a_validation_hash_or_the_selection(ran, ch
     study = small_study(folder, prices)
     assert hashes(study) == before
     result = study.run()
-    assert (result.fits_run, result.selected) == (0, first.selected)
+    assert (result.fits_run, result.selected) == (
+        int(change == "appended"),
+        first.selected,
+    )  # Its 61st bar is a refit's.
     holdouts = study.sql("SELECT current FROM backtests WHERE split = 'holdout' ORDER BY current")
     assert holdouts["current"].to_list() == [False, True]
 

@@ -29,13 +29,16 @@ def panel():
     values[::17, 1] = np.nan
     frame = PRICES.select("timestamp", "symbol").to_pandas().assign(**dict(zip(NAMES, values.T, strict=True)))
     label = (CLOSE.ffill().shift(-6) / CLOSE.shift(-1) - 1).stack().rename("label")
+    # A label is known once its name has a price on or after its last bar.
+    known = CLOSE.notna().apply(lambda priced: priced.index.to_series().where(priced)).bfill().shift(-6)
+    frame = frame.join(known.stack().rename("known"), on=["timestamp", "symbol"])
     return frame.join(label, on=["timestamp", "symbol"]).sort_values(["timestamp", "symbol"])
 
 
 @pytest.fixture(scope="module")
 def study(tmp_path_factory, panel):
     folder = tmp_path_factory.mktemp("numbers")
-    panel.drop(columns="label").to_parquet(folder / "features.parquet", index=False)
+    panel.drop(columns=["label", "known"]).to_parquet(folder / "features.parquet", index=False)
     trees = {"name": "trees", "preset": "default_mse", "trees": 10, "checkpoint_every": 5}
     backtest = {"top_k": [2, 3], "long_short": True, "cost_bps": 10, "cost_sweep_bps": [0], "capacity": []}
     features = [{"file": "features.parquet"}]
@@ -50,9 +53,11 @@ def predictions(study, where):
 
 
 def refitted(panel, fold, config, checkpoint):
+    panel = panel.assign(y=panel.groupby("symbol").y.ffill())  # A value stands over a blank.
     train = panel[panel.timestamp.between(str(fold["train_start"]), str(fold["train_end"]))].dropna(
         subset="label"
     )
+    train = train[train.known < str(fold["val_start"])]
     later = panel[panel.timestamp.between(str(fold["val_start"]), str(fold["val_end"]))]
     if config == "ols":
         model = make_pipeline(SimpleImputer(strategy="median"), LinearRegression())
@@ -71,7 +76,7 @@ def test_forecasts_agree_with_the_library_on_the_published_folds(study, panel, c
     np.testing.assert_allclose(ours.prediction, expected, atol=1e-7)
 
 
-def test_the_holdout_publishes_only_the_chosen_checkpoint_refitted_on_all_history(study, panel):
+def test_the_holdout_publishes_only_the_chosen_checkpoint_refitted_on_a_training_window(study, panel):
     (chosen,) = study.sql(
         "SELECT p.* FROM selections JOIN backtests USING (backtest_hash) JOIN prediction_sets p USING (prediction_hash)"
     ).to_dicts()
@@ -79,7 +84,7 @@ def test_the_holdout_publishes_only_the_chosen_checkpoint_refitted_on_all_histor
     (fold,) = study.sql("SELECT * FROM folds WHERE split = 'holdout'").to_dicts()
     assert (held["config"], held["checkpoint"]) == (chosen["config"], chosen["checkpoint"])
     assert held["training_hash"] != chosen["training_hash"]
-    assert (fold["train_start"], fold["train_end"]) == (date(2015, 1, 2), date(2016, 4, 13))
+    assert (fold["train_start"], fold["train_end"]) == (date(2015, 9, 25), date(2016, 4, 13))
     expected = refitted(panel, fold, held["config"], held["checkpoint"])
     np.testing.assert_allclose(predictions(study, "split = 'holdout'").prediction, expected, atol=1e-7)
 

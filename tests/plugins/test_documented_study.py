@@ -119,7 +119,7 @@ def test_the_ensemble_and_all_its_members_reach_the_holdout(session, folder):
         ("@estimator", "# A comment.\n@estimator", set()),
         ("nn.ReLU()", "nn.GELU()", {"my_mlp"}),
         ("[:, -1]", ".mean(1)", {"my_gru", "blend"}),
-        ("rolling_mean(10)", "rolling_mean(11)", {"ols", "my_ridge", "my_mlp", "my_gru", "vendor", "blend"}),
+        ("rolling_mean(10)", "rolling_mean(11)", {"ols", "my_ridge", "my_mlp", "my_gru", "blend"}),
     ],
 )
 def test_an_edit_makes_stale_only_what_uses_it(session, folder, old, new, stale):
