@@ -43,7 +43,6 @@ class Instrument(Protocol):
         dataset_modules: code that its dataset runs beyond that of shares, for code versions.
         default_families: feature families for a study that lists none. Empty leaves them to be fitted.
         screens_prices: whether bad prints and jumps are settled before it sees the prices.
-        reads_price_levels: whether it depends on the level of the prices, as strikes do.
         findings_cover_holdout: whether its findings also count what happens in the holdout.
     """
 
@@ -51,7 +50,6 @@ class Instrument(Protocol):
     dataset_modules: tuple[str, ...]
     default_families: tuple[Mapping[str, Any], ...]
     screens_prices: bool
-    reads_price_levels: bool
     findings_cover_holdout: bool
 
     def check(self, labels: Sequence[str], execution: Execution, backtest: BacktestSettings) -> None:
@@ -86,6 +84,9 @@ class Instrument(Protocol):
 
     def cost_points(self, backtest: BacktestSettings) -> list[CostPoint]:
         """Its cost curves, the main one first, each from its lowest level up."""
+
+    def without_costs(self) -> "Instrument":
+        """The same, with none of the trading costs that are its own."""
 
     def describe(self, strategy: Strategy) -> str:
         """A strategy on it, in plain words."""

@@ -19,18 +19,13 @@ from ml4t_assets.instruments.catalog import instrument_of, with_defaults
 from ml4t_assets.market.calendar import Sample
 from ml4t_assets.market.universe import UniverseRules
 from ml4t_assets.settings import Settings
+from ml4t_assets.study.default_menu import DEFAULT_MODELS
 from ml4t_assets.study.files import BenchmarkEntry, FileEntry, OptionEntry, PriceEntry
 from ml4t_assets.study.live_settings import Live
 
 MAX_LABELS = 12
 MAX_NAME = 80
 Entry = str | dict[str, Any]
-DEFAULT_MODELS: list[Entry] = [
-    {"name": "ranked_ridge", "preset": "ridge_1e5", "target": "rank"},
-    {"name": "ranked_gbm_31", "preset": "slow_31", "target": "rank"},
-    {"name": "ranked_gbm_63", "preset": "slow_63", "target": "rank"},
-    {"name": "blend", "ensemble": ["ranked_ridge", "ranked_gbm_31", "ranked_gbm_63"]},
-]
 
 
 def plain_name(name: str) -> str:

@@ -69,7 +69,6 @@ class ShortStraddles:
         {"family": "garch", "asymmetric": True, "burn_in": 252, "refit": 21},
     )
     screens_prices: bool = False
-    reads_price_levels: bool = True
     findings_cover_holdout: bool = True
 
     def check(self, labels: Sequence[str], execution: Execution, backtest: BacktestSettings) -> None:
@@ -126,6 +125,9 @@ class ShortStraddles:
             for curve, sold, strategy in curves
             for level in sorted(self.sweep.spread_sweep)
         ]
+
+    def without_costs(self) -> "ShortStraddles":
+        return self._on_terms(spread_paid=0.0, commission=0.0)
 
     def describe(self, strategy: Strategy) -> str:
         return f"sell straddles on {strategy.describe().removeprefix('long ')}"
