@@ -22,6 +22,7 @@ PRIOR_SHARPE, PRIOR_YEARS = 1.0, 0.5
 # Scores with a record of losses are not turned upside down: they are just not worth a trade.
 LEAST_SHARPE = 0.1
 MEMORY_YEARS = 4.0
+NEAR_BARS = 4.0
 # Labels' scores are much alike, so their differences in the record are mostly noise.
 BLEND_RIDGE = 0.3
 # How many times its forecast a signal portfolio's variance is taken to be at first, and the bars that this is worth.
@@ -142,20 +143,24 @@ def _gains(
     totals: Floats, counts: Floats, least: Floats, variance: float, bars_per_year: int
 ) -> tuple[float, Floats]:
     """The horizon, and each label's expected gain over it."""
-    n_labels = len(least)
+    n_labels, per_bar = len(least), 1 / np.sqrt(bars_per_year)
     gains, kept = np.empty((n_labels, len(HORIZONS))), np.zeros(len(HORIZONS))
     for label in range(n_labels):
         scored, bars = counts[0, label], counts[1, label]
         evidence = bars + PRIOR_YEARS * bars_per_year
-        for h, horizon in enumerate(HORIZONS):
-            # The bars for which a score stays what it was. The mean starts from one that lasts as long as its label.
-            life = max((totals[OVERLAP, label, h] + 1 / (1 / least[label] + 1 / horizon)) / (scored + 1), 0.5)
-            per_sharpe, earned = life / np.sqrt(bars_per_year), totals[GAIN, label, h] / max(scored, 1)
-            gain = (bars * earned + (evidence - bars) * PRIOR_SHARPE * per_sharpe) / evidence
-            # Many scores have no skill at all, so a gain counts for t² / (1 + t²) of itself.
-            gain *= gain**2 / (gain**2 + variance * horizon * life / evidence)
-            gains[label, h] = max(gain, LEAST_SHARPE * per_sharpe)
-            kept[h] += life / horizon / n_labels
+        # The bars for which a score stays what it was. The mean starts from one that lasts as long as its label.
+        life = np.maximum(
+            (totals[OVERLAP, label] + 1 / (1 / least[label] + 1 / HORIZONS)) / (scored + 1), 0.5
+        )
+        earned = totals[GAIN, label] / max(scored, 1)
+        gain = (bars * earned + (evidence - bars) * PRIOR_SHARPE * per_bar * life) / evidence
+        # Many scores have no skill at all, so a gain counts for t² / (1 + t²) of itself. Skill shows most clearly
+        # over a few bars, or over those from one score to the next.
+        near = np.searchsorted(HORIZONS[:-1], max(min(least[label], NEAR_BARS), bars / max(scored, 1) / 2))
+        t_squared = max(gain[near], 0.0) ** 2 * evidence / (variance * HORIZONS[near] * life[near])
+        for h in range(len(HORIZONS)):
+            gains[label, h] = max(gain[h] * t_squared / (1 + t_squared), LEAST_SHARPE * per_bar * life[h])
+            kept[h] += life[h] / HORIZONS[h] / n_labels
     # Scores that decay at a steady rate keep half of their worth over a horizon as long as their life.
     h = 0
     while h < len(HORIZONS) - 2 and kept[h + 1] > 0.5:

@@ -19,7 +19,7 @@ from ml4t_assets.risk.returns import earned_returns
 
 # The least aversion to risk, as a share of that which would meet the target if trading were free.
 # With less, the few names that are worth a trade would take the whole budget of risk.
-LEAST_AVERSION = 0.3
+LEAST_AVERSION = 0.15
 # No trade is free. Without any cost, scores that have shown no skill would be followed to the letter.
 LEAST_COST = 1e-4
 USUAL_MAX_WEIGHT, EQUAL_WEIGHTS = 0.05, 10
