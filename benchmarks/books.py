@@ -74,7 +74,7 @@ def main() -> None:
     parser.add_argument(
         "--portfolio", type=yaml.safe_load, default={}, help="the optimiser's settings, as YAML"
     )
-    parser.add_argument("--rebalance", type=int, default=HORIZONS[0], help="the optimiser's, in bars")
+    parser.add_argument("--rebalance", type=int, default=1, help="the optimiser's, in bars")
     parser.add_argument("--out", type=Path, default=OUT)
     options = parser.parse_args()
     results = Results(options.out, "books", render)

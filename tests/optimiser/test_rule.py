@@ -42,6 +42,12 @@ class Setup:
     def run(self, long_short, costs=COSTS, **settings):
         return self.trade(optimised(long_short, **settings), costs)
 
+    def decide(self, held, **settings):
+        """A long-only book's last target, from these holdings."""
+        scores, strategy = self.inputs.forecasts[0].score, optimised(False, **settings)
+        rule, decision = self.backtester.last_decision(scores, strategy, COSTS, inputs=self.inputs)
+        return rule(decision._replace(held=held, explain=True))
+
     def targets(self, backtest):
         """(decisions, symbols)."""
         weights = np.zeros(self.market.close.shape)
@@ -110,13 +116,13 @@ def test_each_cost_makes_it_trade_less(skilled, dearer):
 
 @BOTH_SIDES
 def test_limits_hold_on_every_decision(skilled, long_short):
-    limits = {"max_weight": 0.06, "max_gross": 1.2, "max_names": 36, "neutral": ["sector"]}
+    limits = {"max_weight": 0.06, "max_gross": 1.2, "max_names": 28, "neutral": ["sector"]}
     backtest = skilled.run(long_short, **limits, max_exposure={"momentum": 0.05})
     targets, level = skilled.targets(backtest), 0.25 * (not long_short)
     assert set(backtest.conflicts) <= {"risk"}
     assert np.abs(targets).max() == 0.06
     assert np.abs(targets).sum(axis=1).max() <= 1.2
-    assert np.count_nonzero(targets, axis=1).max() == 36
+    assert np.count_nonzero(targets, axis=1).max() == 28
     assert long_short or targets.min() == 0
     np.testing.assert_allclose(targets.reshape(len(targets), -1, 4).sum(axis=1), level, atol=1e-9)
     for bar, weight in zip(skilled.backtester.decisions.bars, targets, strict=True):
@@ -135,10 +141,9 @@ def test_a_book_neutral_to_beta_has_none_though_its_scores_favour_it(truth):
 
 
 def test_turnover_is_limited_from_the_holdings_and_a_conflict_is_named(truth, skilled):
-    strategy, scores = optimised(False, max_turnover=0.1, max_weight=0.1), skilled.inputs.forecasts[0].score
     for largest, traded, conflicts in ((1 / 60, 0.1, set()), (0.4, 0.6, {"max_turnover"})):
         held = np.append(largest, np.full(59, (1 - largest) / 59))
-        target = skilled.backtester.decide(scores, strategy, COSTS, held, 1e6, inputs=skilled.inputs)
+        target = skilled.decide(held, max_turnover=0.1, max_weight=0.1)
         assert np.abs(target.weight - held).sum() == pytest.approx(traded, abs=1e-7)
         assert set(target.conflicts) - {"risk"} == conflicts
 
@@ -147,10 +152,7 @@ def test_a_halted_name_stays_as_held_and_every_name_has_one_reason(truth):
     suspended = np.zeros(truth.returns.shape, bool)
     suspended[690:, 0] = True
     setup, held = Setup(replace(truth.market, suspended=suspended), truth.signal), np.full(60, 1 / 60)
-    scores = setup.inputs.forecasts[0].score
-    target = setup.backtester.decide(
-        scores, optimised(False, max_weight=0.04), COSTS, held, 1e6, inputs=setup.inputs
-    )
+    target = setup.decide(held, max_weight=0.04)
     assert target.weight[0] == held[0]
     assert target.reasons["kept as held: it did not trade at this close"].tolist() == [0]
     assert np.array_equal(target.reasons["at max_weight"], np.flatnonzero(target.weight == 0.04))

@@ -71,8 +71,8 @@ class FittedRisk(Artifact):
             return fit_risk_model(data.market, data.groups, data.eligible, data.benchmark, start=self.start)
         arrays = load_file(stored.folder / ARRAYS)
         fits = [RiskFit(*(arrays[f"{bar}/{name}"] for name in RiskFit._fields)) for bar in arrays["bars"]]
-        names = (tuple(stored.facts[name]) for name in ("factors", "kinds"))
-        return RiskModel(*names, fits=tuple(fits), **{name: arrays[name] for name in _BY_BAR})  # type: ignore[misc]
+        factors, kinds = (tuple(stored.facts[name]) for name in ("factors", "kinds"))
+        return RiskModel(factors, kinds, fits=tuple(fits), **{name: arrays[name] for name in _BY_BAR})
 
     @property
     def bias(self) -> list[BiasStatistic]:
