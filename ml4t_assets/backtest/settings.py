@@ -130,7 +130,7 @@ class BacktestSettings(Costs):
     max_weight: Share | None = None
     select_by: Literal["information_ratio", "sharpe"] = "information_ratio"
     overlays: list[Overlay] = Field(default_factory=list)
-    optimiser_presets: Count = 3
+    optimiser_presets: Count = 2
     allocation_presets: Count = 10
     overlay_presets: Count = 1
     cost_sweep_bps: list[NonNegativeFloat] = Field(
@@ -165,13 +165,19 @@ class BacktestSettings(Costs):
 
     def fitted(self, sizes: Sequence[int]) -> Self:
         """With the candidates that it leaves to be fitted. `sizes` are the values of k that suit the data."""
-        if self.portfolios:
-            return self
-        listed = self.top_k is not None or self.quantiles or self.demeaned or self.allocators
-        if listed or self.portfolios is not None:
-            return self.model_copy(update={"top_k": list(sizes) if self.top_k is None else self.top_k})
-        band = TopK(rule="top_k", k=sizes[0], hold_until=BAND_WIDTH * sizes[0])
-        return self.model_copy(update={"portfolios": [band, Optimised(rule="optimiser")]})
+        if self.has_default_candidates:
+            band = TopK(rule="top_k", k=sizes[0], hold_until=BAND_WIDTH * sizes[0])
+            # The optimiser trades only when a trade pays, so it loses nothing by looking at every new score.
+            optimised = Optimised(rule="optimiser", rebalance=None if self.rebalance else 1)
+            return self.model_copy(update={"portfolios": [band, optimised]})
+        if self.top_k is None and not self.portfolios:
+            return self.model_copy(update={"top_k": list(sizes)})
+        return self
+
+    @property
+    def has_default_candidates(self) -> bool:
+        listed = self.quantiles or self.demeaned or self.allocators
+        return self.portfolios is None and self.top_k is None and not listed
 
     def without_optimiser(self) -> Self:
         """The same other candidates, even once `allocators` are dropped too, without those listed for the optimiser."""
@@ -179,10 +185,6 @@ class BacktestSettings(Costs):
             others = [entry for entry in self.portfolios if not isinstance(entry, Optimised)]
             return self.model_copy(update={"portfolios": others, "top_k": self.top_k or []})
         return self.model_copy(update={"portfolios": []}) if self.allocators else self
-
-    @property
-    def needs_risk_model(self) -> bool:
-        return any(strategy.needs_risk_model for strategy in self.fitted([1]).baselines())
 
     def baselines(self) -> list[Strategy]:
         """The candidates as the study lists them, each once, before any allocator or overlay is tried."""

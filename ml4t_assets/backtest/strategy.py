@@ -84,6 +84,7 @@ class Strategy(Settings):
         neutral: the groups and factors that are taken out of the scores first.
         max_weight: the largest size of one name.
         schedule: its own `rebalance`, in place of the study's.
+        sells_the_best: its instrument is sold short on the best names. It follows from `instrument`.
     """
 
     portfolio: Literal["top_k", "quantile", "demeaned", "equal_weight", "optimiser", "plugin"] = "top_k"
@@ -102,6 +103,7 @@ class Strategy(Settings):
     schedule: Count | Period | None = optional()
     optimiser: OptimiserSettings | None = optional()
     plugin: PluginCall | None = optional()
+    sells_the_best: bool = Field(default=False, exclude=True)
 
     @model_validator(mode="after")
     def _refuse_contradictions(self) -> Self:
@@ -137,7 +139,7 @@ class Strategy(Settings):
     @property
     def long_only(self) -> bool:
         """Whether it is measured against the benchmark. A book with shorts is measured against cash."""
-        return not (self.long_short or self.portfolio == "demeaned" or self.instrument == "straddles")
+        return not (self.long_short or self.portfolio == "demeaned" or self.sells_the_best)
 
     def takes(self, allocator: str) -> bool:
         """Whether that allocator can size its names. The conformal one sizes a whole history at once."""

@@ -44,6 +44,8 @@ class Instrument(Protocol):
         default_families: feature families for a study that lists none. Empty leaves them to be fitted.
         screens_prices: whether bad prints and jumps are settled before it sees the prices.
         findings_cover_holdout: whether its findings also count what happens in the holdout.
+        reads_price_levels: whether a rescaled price history changes its results, as it does where there are strikes.
+        is_sold: whether the best names are sold short, so that no book of it is long-only.
     """
 
     name: Literal["shares", "straddles"]
@@ -51,6 +53,8 @@ class Instrument(Protocol):
     default_families: tuple[Mapping[str, Any], ...]
     screens_prices: bool
     findings_cover_holdout: bool
+    reads_price_levels: bool
+    is_sold: bool
 
     def check(self, labels: Sequence[str], execution: Execution, backtest: BacktestSettings) -> None:
         """Raise a ValueError for settings that do not apply to it."""
@@ -79,14 +83,8 @@ class Instrument(Protocol):
     def holding_bars(self, between_decisions: int, bars_per_year: int) -> int:
         """Roughly how long a position is held."""
 
-    def invested(self, strategy: Strategy) -> float:
-        """The share of its capital that a strategy spends, and so earns no interest on."""
-
     def cost_points(self, backtest: BacktestSettings) -> list[CostPoint]:
         """Its cost curves, the main one first, each from its lowest level up."""
-
-    def without_costs(self) -> "Instrument":
-        """The same, with none of the trading costs that are its own."""
 
     def describe(self, strategy: Strategy) -> str:
         """A strategy on it, in plain words."""

@@ -32,6 +32,8 @@ class Shares:
     default_families: tuple[Mapping[str, Any], ...] = ()
     screens_prices = True
     findings_cover_holdout = False
+    reads_price_levels = False
+    is_sold = False
 
     def check(self, labels: Sequence[str], execution: Execution, backtest: BacktestSettings) -> None:
         for label in labels:
@@ -69,9 +71,6 @@ class Shares:
     def holding_bars(self, between_decisions: int, bars_per_year: int) -> int:
         return between_decisions
 
-    def invested(self, strategy: Strategy) -> float:
-        return 0.0 if strategy.long_short else 1.0
-
     def cost_points(self, backtest: BacktestSettings) -> list[CostPoint]:
         costs, impact = backtest.costs(), backtest.impact or USUAL_IMPACT
         pays_by_the_share = costs.half_spread or costs.half_spread_by_symbol or costs.commission_per_share
@@ -87,9 +86,6 @@ class Shares:
             *(CostPoint(_HALF_SPREAD, each, costs.flat(half_spread=each), self) for each in sorted(spreads)),
             *(CostPoint(_CAPITAL, size, sized[size], self, needs_volume=True) for size in sorted(sized)),
         ]
-
-    def without_costs(self) -> "Shares":
-        return self
 
     def describe(self, strategy: Strategy) -> str:
         return strategy.describe()

@@ -79,6 +79,28 @@ def test_portfolios_take_the_blocks_settings_unless_they_have_their_own():
     assert all(Strategy.model_validate_json(each.model_dump_json()) == each for each in block.baselines())
 
 
+@pytest.mark.parametrize(
+    ("given", "expected"),
+    [
+        ({}, [(5, 15, None), (None, None, 1)]),
+        ({"rebalance": 21}, [(5, 15, None), (None, None, None)]),
+        ({"portfolios": []}, [(5, None, None), (10, None, None)]),
+        ({"allocators": ["hrp"]}, [(5, None, None), (10, None, None)]),
+        ({"demeaned": True}, [(5, None, None), (10, None, None), (None, None, None)]),
+        ({"portfolios": ["optimiser"]}, [(None, None, None)]),
+        ({"top_k": 3}, [(3, None, None)]),
+    ],
+)
+def test_the_candidates_that_a_study_leaves_to_be_fitted(given, expected):
+    block = BacktestSettings(**given)
+    strategies = block.fitted([5, 10]).baselines()
+    assert [(each.top_k, each.hold_until, each.schedule) for each in strategies] == expected
+    others = block.without_optimiser().without("allocators").fitted([5, 10]).baselines()
+    assert [each for each in others if not each.optimiser] == [
+        each for each in strategies if not each.optimiser
+    ]
+
+
 def test_a_setting_left_at_its_default_is_not_in_the_json_that_names_a_trial():
     assert " ".join(Strategy(top_k=1).model_dump()) == (
         "portfolio top_k quantile long_short allocator allocator_window overlay instrument"

@@ -33,10 +33,7 @@ def ranked_reasons(
     phrases = {
         f"at max_weight ({100 * limit:g}%)": np.flatnonzero(np.abs(weight) >= limit),
         **(own or {}),
-        # The best scores' straddles are sold.
-        f"among the best scores, {how}": np.flatnonzero(
-            weight if strategy.instrument == "straddles" else weight > 0
-        ),
+        f"among the best scores, {how}": np.flatnonzero(weight if strategy.sells_the_best else weight > 0),
         f"among the worst scores, {how}": np.flatnonzero(weight < 0),
         "closed, since it has no score": np.flatnonzero(~scored & (decision.held != 0)),
         "closed, since its score no longer ranks high enough": np.flatnonzero(decision.held > 0),

@@ -70,6 +70,8 @@ class ShortStraddles:
     )
     screens_prices: bool = False
     findings_cover_holdout: bool = True
+    reads_price_levels: bool = True
+    is_sold: bool = True
 
     def check(self, labels: Sequence[str], execution: Execution, backtest: BacktestSettings) -> None:
         if execution.fill == "open":
@@ -113,9 +115,6 @@ class ShortStraddles:
     def holding_bars(self, between_decisions: int, bars_per_year: int) -> int:
         return math.ceil(self.rules.days[1] * bars_per_year / 365)
 
-    def invested(self, strategy: Strategy) -> float:
-        return 0.0
-
     def cost_points(self, backtest: BacktestSettings) -> list[CostPoint]:
         """The selected strategy, and then its scores at one fixed size on all names and on the liquid ones."""
         size = {"portfolio": "top_k", "top_k": self.sweep.spread_sweep_top_k, "quantile": None}
@@ -125,9 +124,6 @@ class ShortStraddles:
             for curve, sold, strategy in curves
             for level in sorted(self.sweep.spread_sweep)
         ]
-
-    def without_costs(self) -> "ShortStraddles":
-        return self._on_terms(spread_paid=0.0, commission=0.0)
 
     def describe(self, strategy: Strategy) -> str:
         return f"sell straddles on {strategy.describe().removeprefix('long ')}"

@@ -15,7 +15,7 @@ FAMILY_LEVELS: dict[str, Level] = {
 def levels_read(study: Definition) -> list[Level]:
     """Formulas, plugin features and rules, and option strikes may read any."""
     spec, costs = study.spec, study.spec.backtest
-    if study.formulas or study.expressions or (spec.plugins and costs.portfolios) or spec.options:
+    if study.formulas or study.expressions or study.portfolios or study.instrument.reads_price_levels:
         return ["price", "value", "volume"]
     families = ["liquidity"] if study.families is None else [choice.family for choice in study.families]
     levels = {FAMILY_LEVELS[family] for family in families if family in FAMILY_LEVELS}

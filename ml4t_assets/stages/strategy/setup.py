@@ -99,7 +99,9 @@ class TradingSetup:
 
     def strategy(self, strategy: Strategy) -> Strategy:
         """The strategy, on the instrument that is traded here."""
-        return strategy.model_copy(update={"instrument": self.instrument.name})
+        return strategy.model_copy(
+            update={"instrument": self.instrument.name, "sells_the_best": self.instrument.is_sold}
+        )
 
     @cached_property
     def cadence(self) -> tuple[int | Period, int]:

@@ -32,6 +32,8 @@ from ml4t_resources.store import Contents
 Row = Mapping[str, Any]
 # The rows of a ranked table in the UI.
 SHOWN = 20
+# With fewer names a factor model has too little to go on, and the optimiser runs only if it is asked for.
+FEWEST_OPTIMISED = 10
 # The settings that only later stages read.
 _LATER_KEYS = (
     *("optimiser_presets", "allocators", "allocation_presets", "overlays", "overlay_presets"),
@@ -80,7 +82,11 @@ def declare(study: Definition) -> Iterator[Asset]:
             artifact=Optimised,
             make=_optimised,
             inputs={"baselines": "baseline_backtests", "risk": "risk_model"},
-            settings={"strategies": optimised, "presets": backtest.optimiser_presets if plain else None},
+            settings={
+                "strategies": optimised,
+                "presets": backtest.optimiser_presets if plain else None,
+                "fewest_names": FEWEST_OPTIMISED if backtest.has_default_candidates else 0,
+            },
             by_label=False,
         )
     if backtest.allocators:
@@ -348,6 +354,11 @@ class Allocation(Sweep):
         return self.baseline.pool
 
     def trials(self) -> Iterable[tuple[PredictionSet, Strategy]]:
+        for allocator in self.allocators:
+            if not any(strategy.takes(allocator) for strategy in self.baseline.strategies):
+                self.context.progress.note(
+                    f"No candidate can be sized by {allocator}. List a plain top_k for it."
+                )
         return [
             (predictions, strategy.model_copy(update={"allocator": allocator}))
             for predictions, _ in self.best_of_each_preset(self.baseline.rows, self.presets, self.select_by)
@@ -399,10 +410,18 @@ def _baseline(
 
 
 def _optimised(
-    context: RunContext, baselines: Mapping[str, Baseline], risk: Artifact, **settings: Any
+    context: RunContext,
+    baselines: Mapping[str, Baseline],
+    risk: Artifact,
+    strategies: Sequence[Strategy],
+    presets: int | None,
+    fewest_names: int,
 ) -> Optimised:
     label = next(iter(baselines))
-    return Optimised(context, label, pool_of(baselines, label), **settings)
+    pool = pool_of(baselines, label)
+    return Optimised(
+        context, label, pool, strategies if pool.prices.plan.n_symbols >= fewest_names else [], presets
+    )
 
 
 def pool_of(baselines: Mapping[str, Baseline], label: str) -> Pool:
