@@ -10,6 +10,7 @@ from benchmarks.results import OUT, Results
 from benchmarks.runner import measured_apart, render, verdict
 
 MODULES = (
+    "optimiser",
     "alpha158",
     "ideas",
     "rank_ic",
