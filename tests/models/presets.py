@@ -19,7 +19,7 @@ def family(name):
 
 
 def settings_of(preset, **changes):
-    given = PRESETS[preset] | changes
+    given = {key: value for key, value in (PRESETS[preset] | changes).items() if key != "features"}
     return KINDS[given.pop("model")].settings(**given)
 
 

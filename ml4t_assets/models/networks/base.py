@@ -13,7 +13,7 @@ from ml4t_assets.arrays import Floats
 from ml4t_assets.errors import FitError
 from ml4t_assets.models.contract import Labels, Model, Rows, Runtime, State
 from ml4t_assets.models.networks.determinism import reproducible
-from ml4t_assets.models.networks.loop import Schedule, count_batches, run_epochs
+from ml4t_assets.models.networks.loop import Schedule, count_batches, until_checkpoints
 
 # Cuts a module's input for some positions in `Rows.at`, given as a tensor or a slice.
 Reader = Callable[[Any], Any]
@@ -32,11 +32,8 @@ class Training:
     target: Tensor
     label_sd: float
     runtime: Runtime
-    weight: Floats | None = None
-
-    @property
-    def features(self) -> int:
-        return self.rows.features.shape[1]
+    features: int
+    weight: Floats | None
 
 
 @dataclass(kw_only=True, eq=False)
@@ -65,6 +62,14 @@ class Network(Model):
         """What the inputs need to learn from the training rows."""
         return {}
 
+    def inputs(self, rows: Rows) -> int:
+        """The `features` that the module is built for."""
+        return rows.features.shape[1]
+
+    def forecast_spans(self, rows: Rows, device: str) -> list[slice]:
+        """The parts of `rows.at` that are forecast in one call each."""
+        return spans(len(rows.at), self.part_size(self.inputs(rows), device, FORECAST_ROWS))
+
     def rows_at_once(self, features: int) -> int | None:
         """How many rows keep the module's work in a processor's cache, or None not to split a batch.
 
@@ -79,7 +84,7 @@ class Network(Model):
         with reproducible(runtime.seed, runtime.device, self.threads):
             target = torch.tensor(labels.value / sd, dtype=torch.float32, device=runtime.device)
             read = self.reader(rows, state, runtime.device)
-            training = Training(rows, read, target, sd, runtime, labels.weight)
+            training = Training(rows, read, target, sd, runtime, self.inputs(rows), labels.weight)
             for epoch, module in zip(checkpoints, self.learn(training, checkpoints), strict=True):
                 for name, weight in module.state_dict().items():
                     state[f"{epoch}/{name}"] = weight.cpu().numpy().copy()
@@ -88,14 +93,13 @@ class Network(Model):
 
     def predict(self, rows: Rows, runtime: Runtime) -> Floats:
         checkpoints = self._checkpoints(runtime)
-        features = rows.features.shape[1]
-        size = self.part_size(features, runtime.device, FORECAST_ROWS)
+        features = self.inputs(rows)
         with reproducible(runtime.seed, runtime.device, self.threads):
             modules = [self.restore(epoch, features).to(runtime.device) for epoch in checkpoints]
             read = self.reader(rows, self.state_, runtime.device)
             with torch.inference_mode():
                 scaled = torch.empty(len(modules), len(rows.at), device=runtime.device)
-                for span in spans(len(rows.at), size):
+                for span in self.forecast_spans(rows, runtime.device):
                     inputs = read(span)
                     for position, module in enumerate(modules):
                         scaled[position, span] = module(inputs)
@@ -162,7 +166,7 @@ class BatchedNetwork(Network):
         return torch.arange(rows)
 
     def learn(self, training: Training, checkpoints: tuple[int, ...]) -> Iterator[nn.Module]:
-        device, last = training.runtime.device, checkpoints[-1]
+        device = training.runtime.device
         module = self.build(training.features).to(device)
         sample = self.sample(len(training.target))
         weight = None if training.weight is None else torch.from_numpy(training.weight)[sample]
@@ -180,12 +184,8 @@ class BatchedNetwork(Network):
             part, share = weighted
             return share * self.loss(module, training.read(part), training.target.index_select(0, part))
 
-        for epoch in run_epochs(module, self.schedule(), batches, loss, type(self).__name__):
-            training.runtime.progress(epoch / last, f"epoch {epoch}/{last}")
-            if epoch in checkpoints:
-                yield module
-            if epoch == last:
-                return
+        name, progress = type(self).__name__, training.runtime.progress
+        return until_checkpoints(module, self.schedule(), batches, loss, name, checkpoints, progress)
 
 
 def drawn_by_weight(weight: Tensor) -> Tensor:

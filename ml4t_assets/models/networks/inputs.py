@@ -10,7 +10,7 @@ from torch import Tensor
 
 from ml4t_assets.arrays import Ints
 from ml4t_assets.errors import FitError
-from ml4t_assets.models.contract import Rows
+from ml4t_assets.models.contract import Rows, State
 from ml4t_assets.models.preprocessing.preparation import rank_within_date
 from ml4t_assets.models.preprocessing.standardiser import Standardiser
 
@@ -36,6 +36,11 @@ def symbol_order(rows: Rows) -> SymbolOrder:
         return SymbolOrder(source, place)
 
     return rows.shared("networks.order", sort)
+
+
+def moments(rows: Rows) -> State:
+    """The state of the standardiser of the training rows."""
+    return rows.shared("networks.moments", lambda: Standardiser().fit(rows.features, rows.at).state())
 
 
 def standardised(rows: Rows, standardiser: Standardiser, device: str) -> Tensor:

@@ -111,6 +111,24 @@ class NBeatsSettings(SequenceSettings):
     dropout: DropRate = 0.1
 
 
+class CrossSectionSettings(NetworkSettings):
+    epochs: Epochs = 4
+    checkpoint_every: int = Field(4, ge=1)
+    batch_dates: int = Field(2, ge=1, le=1000)
+    weight_decay: float = Field(0.1, ge=0, le=10)
+    dropout: DropRate = 0.0
+
+
+class AttentionSettings(CrossSectionSettings):
+    width: Width = 64
+    heads: int = Field(1, ge=1, le=64)
+
+
+class BarLSTMSettings(CrossSectionSettings):
+    width: Width = 32
+    layers: Depth = 1
+
+
 class CAESettings(BatchedSettings):
     batch_size: BatchSize = 10_000
     factors: int = Field(5, ge=1, le=100)
@@ -163,6 +181,8 @@ KINDS: dict[str, ModelKind] = {
     "tsmixer": _network("tsmixer", "TSMixer", TSMixerSettings),
     "patchtst": _network("patchtst", "PatchTST", PatchTSTSettings),
     "nbeats": _network("nbeats", "NBeats", NBeatsSettings, reads_past_labels=True),
+    "attention": _network("attention", "Attention", AttentionSettings),
+    "bar_lstm": _network("bar_lstm", "BarLSTM", BarLSTMSettings),
     "cae": _network("cae", "ConditionalAutoencoder", CAESettings),
     "sdf": _network("sdf", "DiscountFactor", SDFSettings, weighs_rows=False),
     "sae": _network("sae", "SupervisedAutoencoder", SAESettings),

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from itertools import islice
 from typing import TypeVar
 
 import torch
@@ -88,3 +89,20 @@ def run_epochs(
                 f"{name} diverged at epoch {epoch}: its loss or a weight is not finite. Lower learning_rate."
             )
         yield epoch
+
+
+def until_checkpoints(
+    module: nn.Module,
+    schedule: Schedule,
+    batches: Callable[[], Iterable[Iterable[Batch]]],
+    loss: Callable[[Batch], Tensor],
+    name: str,
+    checkpoints: tuple[int, ...],
+    progress: Callable[[float, str], None],
+) -> Iterator[nn.Module]:
+    """`run_epochs` up to the last checkpoint, yielding the module as it is at each."""
+    last = checkpoints[-1]
+    for epoch in islice(run_epochs(module, schedule, batches, loss, name), last):
+        progress(epoch / last, f"epoch {epoch}/{last}")
+        if epoch in checkpoints:
+            yield module

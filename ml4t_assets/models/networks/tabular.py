@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from ml4t_assets.models.contract import Rows, State
 from ml4t_assets.models.networks.base import BatchedNetwork, Reader
-from ml4t_assets.models.networks.inputs import as_index, standardised, symbol_order
+from ml4t_assets.models.networks.inputs import as_index, moments, standardised, symbol_order
 from ml4t_assets.models.networks.loop import Schedule
 from ml4t_assets.models.preprocessing.standardiser import Standardiser
 
@@ -21,7 +21,7 @@ class StandardisedNetwork(BatchedNetwork):
         )
 
     def prepare(self, rows: Rows) -> State:
-        return rows.shared("networks.moments", lambda: Standardiser().fit(rows.features, rows.at).state())
+        return moments(rows)
 
 
 class TabularNetwork(StandardisedNetwork):

@@ -13,6 +13,8 @@ SMALL = {
     "tsmixer": {"width": 8},
     "patchtst": {"width": 8, "heads": 2, "feed_forward": 16, "layers": 1, "patch": 4, "stride": 2},
     "nbeats": {"width": 16, "blocks": 2, "layers": 2},
+    "attention": {"width": 16, "batch_dates": 8},
+    "bar_lstm": {"width": 8, "batch_dates": 8},
     "cae": {},
     "sdf": {"width": 16, "adversary_epochs": 4},
     "sae": {"code": 8, "widths": (32, 16, 16, 16)},

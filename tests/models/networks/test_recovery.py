@@ -21,7 +21,8 @@ def v_shaped(features):
 def quick(kind):
     if kind == "sdf":
         return small(kind, epochs=150, forecast_epochs=80, learning_rate=0.005)
-    return small(kind, epochs=12, learning_rate=0.01, min_batches=16)
+    batches = {} if "batch_dates" in SMALL[kind] else {"min_batches": 16}
+    return small(kind, epochs=12, learning_rate=0.01, **batches)
 
 
 def test_these_tests_cover_every_network():
