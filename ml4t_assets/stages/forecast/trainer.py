@@ -46,7 +46,11 @@ def train(
     if not missing:
         return {}
     batches: dict[Hashable, list[Fit]] = defaultdict(list)
+    snapshot = next(iter(missing.values())).panel.snapshot
     for fit in missing.values():
+        if fit.panel.snapshot.until != snapshot.until:
+            snapshot.release()  # Each of a holdout's refits has the market of another day.
+        snapshot = fit.panel.snapshot
         fit.panel.make()
         fit.panel.features.store(fit.features)
         batches[fit.config.kind.neural, fit.data_key].append(fit)
