@@ -12,6 +12,8 @@ NO_RISK = 0.1
 # Names are dropped in rounds, so that those left can take over the dropped ones' exposures.
 PRUNING_ROUNDS = 4
 SCALING_ROUNDS = 3
+# Among what binds a book that was scaled up.
+SCALED_UP = "least risk"
 
 
 def best_book(problem: Problem, max_names: int | None = None) -> Solution:
@@ -41,9 +43,10 @@ def best_book(problem: Problem, max_names: int | None = None) -> Solution:
         if 0 < (risk := problem.risk(found.weight)) < LEAST_RISK * target:
             pull = problem.covariance.times(found.weight - problem.benchmark) * target / risk
             scaled = solve(scalable._replace(alpha=problem.aversion * pull))
-            found = scaled._replace(conflicts=tuple(dict.fromkeys(found.conflicts + scaled.conflicts)))
+            conflicts = tuple(dict.fromkeys(found.conflicts + scaled.conflicts))
+            found = scaled._replace(binding=(*scaled.binding, SCALED_UP), conflicts=conflicts)
     short = problem.risk(found.weight) < LEAST_RISK * target
-    return found._replace(conflicts=(*found.conflicts, *["risk"] * short))
+    return found._replace(conflicts=tuple(dict.fromkeys((*found.conflicts, *["risk"] * short))))
 
 
 def _within_names(problem: Problem, max_names: int | None) -> Solution:

@@ -6,8 +6,8 @@ from numba import njit
 from ml4t_assets.arrays import Floats
 from ml4t_assets.optimiser.newton import cross_products, dot, solve_positive
 
-# In sds. Each round of cutting shrinks the sd, so a few rounds tame any outlier.
-Z_LIMIT, CUTS = 3.0, 4
+# In sds. Each round of cutting shrinks the sd, and a wild outlier takes many rounds.
+Z_LIMIT, FEWEST_CUTS, MOST_CUTS = 3.0, 4, 100
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
@@ -65,10 +65,13 @@ def _z_scores(scores: Floats, beta: Floats) -> Floats:
     z = scores[scored]
     if len(z) < 2 or z.min() == z.max():
         return result
-    for _ in range(CUTS):
-        mean, sd = z.mean(), z.std()
+    for cut in range(1, MOST_CUTS + 1):
+        mean, sd, furthest = z.mean(), z.std(), 0.0
         for i in range(len(z)):
+            furthest = max(furthest, abs(z[i] - mean) / sd)
             z[i] = min(max((z[i] - mean) / sd, -Z_LIMIT), Z_LIMIT)
+        if cut >= FEWEST_CUTS and furthest < 1.2 * Z_LIMIT:
+            break
     tilt = beta[scored] - beta[scored].mean()
     spread = dot(tilt, tilt)
     slope = dot(tilt, z) / spread if len(z) > 2 and spread > 1e-12 else 0.0

@@ -157,6 +157,8 @@ def test_a_halted_name_stays_as_held_and_every_name_has_one_reason(truth):
     assert target.reasons["kept as held: it did not trade at this close"].tolist() == [0]
     assert np.array_equal(target.reasons["at max_weight"], np.flatnonzero(target.weight == 0.04))
     assert sorted(np.concatenate(list(target.reasons.values()))) == list(range(60))
+    assert not target.conflicts
+    assert "max_weight" in setup.decide(np.append(0.41, np.full(59, 0.01)), max_weight=0.04).conflicts
 
 
 @pytest.mark.parametrize(
@@ -209,3 +211,23 @@ def test_expected_returns_decay_as_the_true_ones_do(persistence):
 def test_scores_that_are_all_equal_take_no_risk(truth, long_short):
     setup = Setup(truth.market, np.ones(truth.signal.shape))
     np.testing.assert_allclose(setup.targets(setup.run(long_short))[0], (not long_short) / 60, atol=1e-9)
+
+
+def test_one_wild_score_does_not_become_the_book(truth, skilled):
+    signal = truth.signal.copy()
+    signal[:, 0] = 1e9
+    wild = Setup(truth.market, signal)
+    assert sharpe(wild.run(True).returns, 252) > 0.7 * sharpe(skilled.run(True).returns, 252)
+
+
+@BOTH_SIDES
+@pytest.mark.parametrize(("n", "days", "per_year"), [(3, 1, 252), (30, 7, 52), (30, 30, 12)])
+def test_few_names_slow_bars_and_gaps_give_a_book_near_its_risk(long_short, n, days, per_year):
+    truth = factor_market(400, n, skill=0.05)
+    returns = np.where(np.random.default_rng(0).random((400, n)) < 0.01, np.nan, truth.returns)
+    market = market_of(returns)
+    market = market if days == 1 else replace(market, dates=market.dates[0] + days * np.arange(400))
+    risk = 0.003 * np.sqrt(per_year)
+    backtest = Setup(market, truth.signal).run(long_short, risk=risk)
+    realised = backtest.returns - (not long_short) * np.nanmean(returns, axis=1)[backtest.return_bars]
+    assert realised.std() * np.sqrt(per_year) == pytest.approx(risk, rel=0.25)

@@ -9,7 +9,7 @@ from ml4t_assets.backtest.ledger import price_moves
 from ml4t_assets.backtest.rates import cost_rates
 from ml4t_assets.backtest.rules.protocol import Decision, RuleContext, Target
 from ml4t_assets.errors import InputError
-from ml4t_assets.optimiser.book import best_book
+from ml4t_assets.optimiser.book import SCALED_UP, best_book
 from ml4t_assets.optimiser.expected_returns import SignalRecord
 from ml4t_assets.optimiser.problem import LinearLimits, Problem
 from ml4t_assets.optimiser.settings import OptimiserSettings
@@ -76,7 +76,9 @@ class OptimisedRule:
         if decision.explain:
             why = _reasons(problem, found.weight, found.binding, scored[symbols], decision.tradable[symbols])
             reasons = {phrase: symbols[chosen] for phrase, chosen in why.items() if chosen.any()}
-        return Target(weight, reasons, found.binding, found.conflicts)
+        # Only a name that cannot be traded is ever above its cap.
+        over = np.abs(found.weight).max() > (self.settings.max_weight or math.inf)
+        return Target(weight, reasons, found.binding, (*found.conflicts, *["max_weight"] * bool(over)))
 
     def problem(self, decision: Decision, symbols: Ints, scored: Bools, benchmark: Floats) -> Problem:
         """The decision's problem, over the names that are scored, held or in the benchmark."""
@@ -189,7 +191,10 @@ def _reasons(
         "at max_weight": (weight != 0) & ((weight == problem.upper) | (weight == problem.lower)),
         f"not held: its expected return does not pay for its risk, {worth}": weight == 0,
         f"kept as held: a trade would not pay for {worth}": weight == problem.held,
-        f"sized so that its expected return just pays for its risk, {worth}": weight == weight,
+        "scaled with the whole book, whose risk had fallen below its target": np.full(
+            len(weight), SCALED_UP in binding
+        ),
+        f"sized so that its expected return just pays for its risk, {worth}": np.ones(len(weight), bool),
     }
     first = np.array(list(candidates.values())).argmax(axis=0)
     return {phrase: first == place for place, phrase in enumerate(candidates)}
