@@ -11,11 +11,10 @@ from ml4t_assets.evaluation.bootstrap import Interval
 from ml4t_assets.report.blocks import Chart, Plotly
 from ml4t_assets.report.wording import side
 
-INK, BLUE, PALE_BLUE, GREY, PALE_GREY, AMBER, RED, BLUE_WASH = (
-    f"var(--{name})"
-    for name in ("ink", "blue", "pale-blue", "grey", "pale-grey", "amber", "red", "blue-wash")
-)
-PALETTE = (BLUE, AMBER, "var(--green)", RED, "var(--purple)", "var(--cyan)", "var(--brown)", "var(--pink)")
+INK, GREY, PALE_GREY = "var(--ink)", "var(--grey)", "var(--pale-grey)"
+BLUE, PALE_BLUE, BLUE_WASH = "var(--blue)", "var(--pale-blue)", "var(--blue-wash)"
+AMBER, GREEN, RED = "var(--amber)", "var(--green)", "var(--red)"
+PALETTE = (BLUE, AMBER, GREEN, RED, "var(--purple)", "var(--cyan)", "var(--brown)", "var(--pink)")
 Values = Sequence[float | None] | Floats
 
 
@@ -118,8 +117,9 @@ def heatmap(
         "x": [str(column) for column in columns],
         "y": [inert(name) for name in names],
         "zmid": 0,
-        "colorscale": [[0, RED], [0.5, "var(--wash)"], [1, BLUE]],
+        "colorscale": [[0, "var(--pale-red)"], [0.5, "var(--wash)"], [1, PALE_BLUE]],
         "colorbar": {"thickness": 8, "outlinewidth": 0, "exponentformat": "e"},
+        "textfont": {"color": INK},
         "xgap": 2,
         "ygap": 2,
         "hoverongaps": False,

@@ -41,3 +41,8 @@ def finished(tmp_path_factory):
         caveats=[HOSTILE],
     )
     return study, study.run()
+
+
+@pytest.fixture(scope="session")
+def report_data(finished):
+    return finished[0].fitted().artifact("report").sources.data()

@@ -6,13 +6,15 @@ import polars as pl
 import pytest
 from scipy import stats
 
+from benchmarks.verdicts import materialize
 from ml4t_assets.api.compare import compare
 from ml4t_assets.engine.artifact import NotMadeError
 from ml4t_assets.errors import InputError
 from ml4t_assets.evaluation.importance import stability
 from ml4t_assets.evaluation.screen import delayed
 from ml4t_assets.stages.results.analysis import Analysis
-from tests.studies import ml4t_json
+from tests.markets import random_prices
+from tests.studies import ml4t_json, small_study
 
 
 def hash_of(study, config, label="fwd_ret_5d", checkpoint=None):
@@ -76,11 +78,28 @@ def test_compare_refuses_what_cannot_be_compared(finished):
 
 
 def test_the_analysis_keeps_groups_apart_and_warns_of_a_fit_that_did_not_converge(finished):
-    facts = analysis_of(finished[0]).read().facts
-    assert [(group["rows"], group["sets"]) for group in facts["groups"]] == [(150 * 12, 5), (30 * 12, 1)]
-    assert {pair["same_rows"] for pair in facts["pairs"] if "ols_friday" in (pair["a"], pair["b"])} == {False}
-    assert "zero" not in facts["leaders"]
-    assert facts["unconverged"] == {"ipca": [0, 1, 2, 3, 4]}
+    found = analysis_of(finished[0]).found()
+    assert [group.rows for group in found.groups] == [150 * 12, 30 * 12]
+    assert [each.group for each in found.sets] == [1] * 5 + [2]
+    assert {pair.same_rows for pair in found.pairs if "ols_friday" in (pair.a, pair.b)} == {False}
+    assert "zero" not in found.leaders
+    assert found.leaders[-1] == "ols_friday"
+    assert found.unconverged == {"ipca": [0, 1, 2, 3, 4]}
+
+
+def test_a_set_with_an_ic_on_only_some_dates_is_not_ranked(tmp_path):
+    prices = random_prices()
+    ahead = pl.col("close").shift(-6).over("symbol") / pl.col("close").shift(-1).over("symbol")
+    score = pl.when(pl.col("timestamp").dt.day() < 4).then(ahead).otherwise(1.0).fill_null(1.0)
+    prices.select("timestamp", "symbol", score=score).write_parquet(tmp_path / "seldom.parquet")
+    models = ["ols", {"name": "seldom", "scores": "seldom.parquet"}]
+    study = small_study(tmp_path, prices, models=models, trusted=["seldom"])
+    found = materialize(study, "model_analysis").resolved.artifact("model_analysis", "fwd_ret_5d").found()
+    assert [(each.ranked, each.ic.ic_daily_mean > 0.9) for each in found.sets] == [
+        (True, False),
+        (False, True),
+    ]
+    assert found.leaders == ["ols"]
 
 
 def test_the_analysis_refuses_an_incomplete_population(finished, tmp_path):

@@ -4,7 +4,7 @@ import pytest
 import statsmodels.api as sm
 from scipy import stats
 
-from benchmarks.verdicts import assess
+from benchmarks.verdicts import materialize
 from ml4t_assets.stages.results.assessment import Assessment
 from ml4t_assets.stages.strategy.backtests import BacktestRun
 from tests.studies import small_study
@@ -15,9 +15,8 @@ def net_returns(study, backtest_hash):
     return study.sql(query).drop_nulls()
 
 
-def facts_of(study):
-    results = study.fitted()
-    return Assessment(results.context, results).read().facts
+def assess(study):
+    return materialize(study, "assessment").resolved.get(Assessment, "assessment")
 
 
 def test_the_registry_has_the_deflated_sharpe_of_the_paper(finished):
@@ -47,20 +46,32 @@ def test_attribution_reads_percent_and_takes_off_the_rate_once(finished):
     fit = sm.OLS(
         (both["net_return"] - both["rf"] / 100).to_numpy(), sm.add_constant(both["mkt"].to_numpy() / 100)
     ).fit()
-    found = facts_of(study)["attribution"]
-    assert found["units"] == "percent"
-    assert [found["alpha"] / 252, found["betas"]["mkt"]] == pytest.approx(fit.params)
+    found = study.fitted().get(Assessment, "assessment").judged.factors
+    assert found.units == "percent"
+    assert [found.attribution.alpha / 252, found.attribution.betas["mkt"]] == pytest.approx(fit.params)
 
 
 def test_dropping_models_or_renaming_forgets_no_trial_and_no_holdout_attempt(tmp_path):
     first = assess(small_study(tmp_path, models=["ols", "ridge_1e3", "ridge_1e4"]))
     second = assess(small_study(tmp_path, models=["lasso_f200"], name="fresh_start"))
-    assert [(each["evidence"]["trials"], each["evidence"]["attempts"]) for each in (first, second)] == [
+    assert [(each.evidence.trials, each.evidence.attempts) for each in (first, second)] == [
         (3, 1),
         (4, 2),
     ]
-    assert second["luck"]["threshold"] > 0
-    assert second["luck"]["effective_trials"] == pytest.approx(4)
+    assert second.judged.luck.sharpe.hurdle > 0
+    assert second.judged.luck.effective_trials == pytest.approx(4)
+
+
+def test_ideas_that_were_tried_raise_the_hurdle(tmp_path):
+    before = assess(study := small_study(tmp_path, models=["ols"]))
+    hurdle = before.judged.luck.edge.hurdle
+    for window in (3, 7):
+        study.signal(f"Mean($close, {window}) / $close")
+    after = assess(study)
+    assert (hurdle, after.evidence.tried) == (0, "1 trial and 2 ideas")
+    assert after.judged.luck.edge.hurdle == pytest.approx(
+        1.05 * np.sqrt(252 / after.judged.validation.bars), rel=0.01
+    )
 
 
 def test_an_upgrade_that_moves_no_number_adds_no_trial_and_no_holdout_attempt(tmp_path, monkeypatch):

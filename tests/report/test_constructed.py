@@ -56,7 +56,7 @@ def test_every_table_chart_and_row_says_constructed(flip):
     assert len(captions) == html.count("<table") + html.count('<div class="chart"')
     assert all("CONSTRUCTED" in caption for caption in captions)
     for title in (
-        "Penalties chosen in each fold",
+        "Settings chosen in each fold",
         "Feature ablation",
         "Paired comparisons",
         "Gross and net NAV",

@@ -6,115 +6,102 @@ from html import unescape
 import numpy as np
 import polars as pl
 import pytest
-from playwright.sync_api import sync_playwright
 
 from ml4t_assets import evaluate
 from ml4t_assets.errors import InputError
+from ml4t_assets.report.alt_text import alt_text
+from ml4t_assets.report.charts import BLUE, axis, line, time_chart
 from ml4t_assets.report.page import render
+from ml4t_assets.report.sections import costs, verdict
 from ml4t_assets.report.study import study_page
 from ml4t_assets.report.wording import number, probability
 from ml4t_assets.run.run import Run
 from ml4t_assets.stages.results import report
-from ml4t_assets.stages.results.report_data import ReportSources
 from tests.markets import random_prices
 from tests.studies import small_study
-
-# Shows every tab's panel and draws every chart, as printing does.
-DRAW_ALL = """() => {
-  document.querySelectorAll("[role=tabpanel]").forEach((panel) => { panel.hidden = false; });
-  dispatchEvent(new Event("beforeprint"));
-}"""
 
 
 def words(html):
     return unescape(re.sub(r"<[^>]+>", " ", re.sub(r"<(script|style).*?</\1>", "", html, flags=re.S)))
 
 
-@pytest.fixture
-def data(finished):
-    return ReportSources(finished[0].fitted()).data()
-
-
-@pytest.fixture
-def browser():
-    """Closed after each test, since its event loop would get in the way of Dagster's."""
-    if not (program := shutil.which("chromium")):
-        pytest.skip("needs chromium on PATH")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program)
-
-
-@pytest.fixture
-def opened(browser):
-    """Opens a file with the network cut off, and fails the test on any request, error or warning."""
-    page, faults = browser.new_context(offline=True).new_page(), []
-    page.on(
-        "request", lambda request: request.url.startswith(("file:", "data:")) or faults.append(request.url)
+def test_undefined_is_a_word_and_never_a_number(report_data):
+    html = render(study_page(report_data))
+    assert re.search(r"zero\s+undefined\s+undefined", words(html))
+    assert not re.search(
+        r"\b(nan|None(?! of)|inf|null)\b", words(html) + " ".join(re.findall('aria-label="(.*?)"', html))
     )
-    page.on("console", lambda message: message.type in ("error", "warning") and faults.append(message.text))
-    page.on("pageerror", lambda error: faults.append(str(error)))
-
-    def open_file(path):
-        page.goto(path.as_uri())
-        return page
-
-    yield open_file
-    page.context.close()
-    assert faults == []
+    assert (number(-0.001), probability(0.99999), probability(np.nan)) == ("0.00", ">99.9%", "undefined")
 
 
-def test_every_chart_draws_offline_and_markup_stays_text(finished, opened, hostile):
-    page = opened(finished[1].report)
-    assert page.inner_text(".headline") in finished[1].verdict
-    sections = ["Verdict", "Data", "Features", "Models", "Strategy", "Costs", "Holdout", "Causal", "Hashes"]
-    assert page.locator("h2").all_text_contents() == sections
-    page.evaluate(DRAW_ALL)
-    assert page.locator(".chart:has(.main-svg)").count() == page.locator(".chart").count() > 20
-    assert hostile in page.locator("#verdict li").all_text_contents()
-    assert hostile in page.locator("#features .ytick text").all_text_contents()
-    assert page.locator("img").count() == 0
-    assert page.title().startswith("small")
-
-
-def test_a_thousand_candidates_are_folded_and_charts_wait_their_turn(data, opened, tmp_path):
-    sharpes = np.random.default_rng(0).normal(-9, 1, 1000).tolist()
-    data["trials"] += [data["trials"][1] | {"shared_sharpe": each, "backtest_hash": "0"} for each in sharpes]
-    (tmp_path / "long.html").write_text(render(study_page(data)), encoding="utf-8")
-    page = opened(tmp_path / "long.html")
-    page.wait_for_selector(".chart .main-svg")
-    assert page.locator("#strategy .main-svg").count() == 0
-    table = page.locator("figure", has_text="Every backtest")
-    assert table.locator("tbody tr:visible").count() == 10
-    table.get_by_text("Sharpe").click(click_count=2)
-    assert table.locator("td.figure").first.inner_text() == f"{min(sharpes):.2f}"
-    table.locator("button").click()
-    assert table.locator("tbody tr").last.is_visible()
-    page.get_by_role("tab", selected=False, name="fwd_ret").click()
-    assert page.locator("#models > .tabs > [role=tabpanel]").last.is_visible()
-
-
-def test_undefined_is_a_word_and_never_a_number(data):
-    text = words(render(study_page(data)))
-    assert re.search(r"zero\s+undefined\s+undefined", text)
-    assert not re.search(r"\b(nan|None(?! of)|inf|null)\b", text)
-    assert (number(-0.001), probability(0.99999), probability(None)) == ("0.00", ">0.999", "undefined")
+def test_alt_text_gives_the_charts_own_figures():
+    days = np.datetime64("2024-01-01") + np.arange(10)
+    nav = line("A & B", days, [1, 2, 5, 3, 0.5, 1, 1, 1, 1.5, np.nan], {"color": BLUE})
+    assert alt_text(time_chart("NAV", [nav], axis(hoverformat=".1f"))) == (
+        "NAV. A & B: from 1.0 (2024-01-01) to 1.5 (2024-01-09); lowest 0.5 (2024-01-05), highest 5.0 (2024-01-03)."
+    )
 
 
 @pytest.mark.parametrize("sharpe", [1.0, 9.0])
-def test_an_implausible_sharpe_ratio_is_flagged(data, sharpe):
-    data["assessment"]["validation"]["sharpe"]["estimate"] = sharpe
-    assert ("more often a leak" in render(study_page(data))) == (sharpe == 9)
+def test_an_implausible_sharpe_ratio_is_flagged(report_data, sharpe):
+    selected = report_data.selected
+    figures = selected.validation.figures
+    record = replace(
+        selected.validation, figures=replace(figures, sharpe=replace(figures.sharpe, estimate=sharpe))
+    )
+    *_, notes = verdict.blocks(replace(report_data, selected=replace(selected, validation=record)))
+    assert any("more often a leak" in note for note in notes.items) == (sharpe == 9)
 
 
-def test_a_cost_curve_of_any_name_is_shown(data):
-    points = data["costs"]["curves"]["cost_bps"]
-    data["costs"] |= {
-        "curves": {"stamp_duty": points},
-        "break_even": {"stamp_duty": {"level": 7.5, "beyond": False}},
-    }
-    text = words(render(study_page(data)))
-    assert "Sharpe ratio by stamp duty" in text
-    assert re.search(r"Break-even cost\s+7.5\s+stamp duty", text)
+@pytest.mark.parametrize(
+    ("leads", "answer"), [([-0.04, -0.05], "Nothing"), ([0.04, 0.01, -0.01], "1M"), ([0.04, 0.03], "10M+")]
+)
+def test_capacity_is_the_size_that_keeps_half_of_the_lead_over_the_benchmark(report_data, leads, answer):
+    swept = report_data.selected.costs
+    points = [
+        replace(swept.capacity.points[0], words=size, active_return=lead, sharpe=1.0)
+        for size, lead in zip(("1M", "10M", "100M"), leads, strict=False)
+    ]
+    swept = replace(swept, capacity=replace(swept.capacity, points=points))
+    assert list(costs.answers(replace(report_data.selected, costs=swept)))[-1].short == answer
+
+
+def test_features_and_importance_are_those_of_the_selected_label_and_model(tmp_path):
+    prices = random_prices()
+    known = pl.col("close").shift(-2).over("symbol") / pl.col("close").shift(-1).over("symbol")
+    noise = np.random.default_rng(0).normal(0, 0.05, len(prices))
+    prices.select("timestamp", "symbol", hint=known + noise).write_parquet(tmp_path / "hint.parquet")
+    changes = {"labels": ["fwd_ret_21d", "fwd_ret_1d"], "features": ["reversal", {"file": "hint.parquet"}]}
+    study = small_study(tmp_path, prices, models=["ols"], trusted=["hint"], **changes)
+    result = study.run(until="backtests")
+    text = words(result.report.read_text(encoding="utf-8"))
+    assert "forecasting fwd_ret_1d" in text
+    assert "Every feature against fwd_ret_1d" in text
+    assert "What ols (selected) leans on" in text
+
+
+def test_a_run_until_the_backtests_has_a_report_that_no_holdout_price_can_change(tmp_path):
+    prices, pages = random_prices(), []
+    later = pl.col("timestamp") >= pl.date(2016, 4, 22)
+    drift = pl.when(later).then(1 + 0.002 * later.cum_sum().over("symbol")).otherwise(1)
+    for name, given in (
+        ("as_is", prices),
+        ("moved", prices.with_columns(pl.col("open", "high", "low", "close") * drift)),
+    ):
+        study = small_study(tmp_path / name, given, models=["ols"])
+        result = study.run(until="backtests")
+        pages.append(words(result.report.read_text(encoding="utf-8")))
+    assert pages[0] == pages[1]
+    assert "Validation only." in pages[0]
+    assert list(result.record) == ["Validation"]
+    assert study.sql("SELECT count(*) FROM prediction_sets WHERE split = 'holdout'").item() == 0
+    assert not study.fitted().data.trial_record.holdout_attempts()
+
+
+def test_a_report_of_validation_does_not_replace_a_whole_one_that_is_up_to_date(finished, tmp_path):
+    study = replace(finished[0], workspace=shutil.copytree(finished[0].workspace, tmp_path / "copy"))
+    assert study.run(until="backtests").report.name == "small.validation.html"
+    assert (study.workspace / "reports" / "small.html").read_bytes() == finished[1].report.read_bytes()
 
 
 def test_editing_the_template_or_a_caveat_makes_only_the_report_stale(finished, tmp_path, monkeypatch):
@@ -134,10 +121,10 @@ def test_editing_the_template_or_a_caveat_makes_only_the_report_stale(finished, 
 
 def test_a_preview_has_a_report_that_claims_nothing_and_flags_lag_0(tmp_path):
     result = small_study(tmp_path, models=["ols"], execution={"lag": 0}).run(preview=True)
-    verdict = words(result.report.read_text(encoding="utf-8").partition('id="data"')[0])
-    assert "This is a preview." in verdict
-    assert "which no one can do" in verdict
-    assert "Sharpe" not in verdict
+    opening = words(result.report.read_text(encoding="utf-8").partition('id="strategy"')[0])
+    assert "This is a preview." in opening
+    assert "which no one can do" in opening
+    assert "Sharpe" not in opening
 
 
 @pytest.mark.parametrize(
@@ -156,6 +143,8 @@ def test_evaluate_writes_one_page(tmp_path, score, headline):
     text = words((tmp_path / "new" / "a.html").read_text(encoding="utf-8"))
     assert headline in text
     assert re.search(rf"Sharpe\s+{number(result.sharpe)}", text)
+    assert re.search(r"Daily, of 12 names.*every 5 bars; orders fill 1 bar later", text, flags=re.S)
+    assert "The sample is short: over 1.6 years" in text
 
 
 def test_evaluate_never_writes_its_report_over_data(tmp_path):

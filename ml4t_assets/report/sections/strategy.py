@@ -8,7 +8,7 @@ from ml4t_assets.evaluation.judged import Judged
 from ml4t_assets.evaluation.luck import Deflated
 from ml4t_assets.evaluation.verdict import Evidence
 from ml4t_assets.report.blocks import Block, Chart, Columns, Table, Text
-from ml4t_assets.report.charts import AMBER, BLUE, INK, PALE_BLUE, PALE_GREY, axis, points, upright
+from ml4t_assets.report.charts import AMBER, BLUE, GREEN, INK, PALE_BLUE, PALE_GREY, axis, points, upright
 from ml4t_assets.report.data import ReportData, Selected, Trial
 from ml4t_assets.report.wording import (
     Code,
@@ -22,7 +22,7 @@ from ml4t_assets.report.wording import (
     span,
 )
 
-_STAGES = {"baseline": PALE_GREY, "allocation": PALE_BLUE, "overlay": BLUE}
+_STAGES = {"baseline": PALE_GREY, "allocation": PALE_BLUE, "overlay": BLUE, "optimised": GREEN}
 
 
 def blocks(study: ReportData) -> Iterator[Block]:
@@ -143,19 +143,21 @@ def _stages(ranked: Sequence[Trial], measure: str) -> Table:
         rows.append([label, stage, count(len(members)), *figures, winner])
     note = "A later stage varies only the winners of the one before, so it starts with an advantage."
     header = ["Label", "Stage", "Backtests", f"Median {measure}", "Maximum", "Reached by"]
-    return Table("Stages", header, rows, note * any(stage != "baseline" for _, stage in stages))
+    return Table("Stages", header, rows, note * any(stage in ("allocation", "overlay") for _, stage in stages))
 
 
 def _every_trial(ranked: Sequence[Trial], selected: Selected | None) -> Table:
+    # Either column is left out where it would only repeat another.
+    active = any(number(trial.information_ratio) != number(trial.sharpe) for trial in ranked)
+    shared = bool(selected) and len({trial.n_days for trial in ranked if math.isfinite(trial.score)}) > 1
     rows = [
         [
-            trial.model,
-            trial.label,
+            f"{trial.model} on {trial.label}",
             trial.strategy,
-            *[number(trial.score)] * bool(selected),
             number(trial.gross_sharpe),
             number(trial.sharpe) if trial.solvent else Figure("insolvent"),
-            number(trial.information_ratio),
+            *[number(trial.information_ratio)] * active,
+            *[number(trial.score)] * shared,
             percent(trial.cagr),
             percent(trial.max_drawdown),
             number(trial.turnover, ",.1f"),
@@ -164,14 +166,14 @@ def _every_trial(ranked: Sequence[Trial], selected: Selected | None) -> Table:
         for trial in ranked
     ]
     header = [
-        *("Model", "Label", "Portfolio"),
-        *["Competed on"] * bool(selected),
-        *("Gross Sharpe", "Net Sharpe", "Information ratio", "Return a year", "Drawdown", "Turnover", "Hash"),
+        *("Model", "Portfolio", "Gross Sharpe", "Net Sharpe"),
+        *["Information ratio"] * active,
+        *["On shared dates"] * shared,
+        *("Return a year", "Drawdown", "Turnover", "Hash"),
     ]
     note = (
-        "Gross is before costs: near zero there is no signal, and far above net the costs have eaten it. "
+        "Gross is before trading costs: near zero there is no signal, and far above net the costs have eaten it. "
         "Turnover is traded value over NAV, a year."
-        + " Each competed on the dates that all share, and its other figures are on its own."
-        * bool(selected)
+        + " Each competed on the dates that all share, and its other figures are on its own." * shared
     )
     return Table("Every backtest", header, rows, note, ranked.index(selected.trial) if selected else None)

@@ -161,7 +161,7 @@ class Assessment(Artifact):
         holdout = self.holdout
         if not isinstance(holdout, HoldoutTest):
             return []
-        return sorted({*self.prices.data.trial_record.holdout_attempts(), holdout.selected.row["trial"]})
+        return self.prices.data.trial_record.holdout_attempts(holdout.attempt)
 
     def _judge(self, validation: Period, candidates: Floats) -> Judged:
         sharpes = np.array([self._trials[trial] for trial in sorted(self._trials)], dtype=np.float64)
