@@ -25,8 +25,7 @@ def hash_of(study, config, label="fwd_ret_5d", checkpoint=None):
 
 
 def analysis_of(study):
-    results = study.fitted()
-    return Analysis(results.context, results, "fwd_ret_5d")
+    return study.fitted().get(Analysis, "model_analysis", "fwd_ret_5d")
 
 
 @pytest.mark.parametrize("other", ["ols", "ols_friday"])

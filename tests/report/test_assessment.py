@@ -91,8 +91,8 @@ def test_the_holding_period_is_the_one_that_the_ledger_keeps(tmp_path, sample, r
     backtest = {"top_k": [3], "rebalance": rebalance}
     results = small_study(tmp_path, sample=sample, backtest=backtest).fitted()
     results.store_data()
-    desk = results.setup(next(results.trainings()).keys)
-    assert desk.holding_bars == bars == pytest.approx(np.diff(desk.backtester.decisions.bars).mean(), abs=1)
+    setup = results.sweeps()[0].pool.setup(next(results.trainings()).keys)
+    assert setup.holding_bars == bars == pytest.approx(np.diff(setup.backtester.decisions.bars).mean(), abs=1)
 
 
 def test_a_study_that_selects_nothing_still_has_a_row_and_a_report(tmp_path):

@@ -11,7 +11,7 @@ _LONG_SHORT = {"top_k": [3], "long_short": True}
 _RECIPES = {
     "skill": (_STRONG, {"portfolios": [{"rule": "optimiser", "risk": 0.05, "neutral": ["sector"]}]}, 5),
     "contradicted": (_STRONG, _LONG_SHORT, 5),
-    "benchmark": (0.0, {"top_k": [15]}, 20),
+    "benchmark": (0.0, {"top_k": [15]}, 100),
     "luck": (0.0006, _LONG_SHORT, 0),
     "loss": (0.0, _LONG_SHORT, 100),
     "nothing": (0.0, _LONG_SHORT, 5),
