@@ -5,6 +5,7 @@ import statsmodels.api as sm
 from scipy import stats
 
 from benchmarks.verdicts import materialize
+from ml4t_assets.backtest.settings import Strategy
 from ml4t_assets.stages.results.assessment import Assessment
 from ml4t_assets.stages.strategy.backtests import BacktestRun
 from tests.studies import small_study
@@ -91,7 +92,7 @@ def test_the_holding_period_is_the_one_that_the_ledger_keeps(tmp_path, sample, r
     backtest = {"top_k": [3], "rebalance": rebalance}
     results = small_study(tmp_path, sample=sample, backtest=backtest).fitted()
     results.store_data()
-    setup = results.sweeps()[0].pool.setup(next(results.trainings()).keys)
+    setup = results.sweeps()[0].pool.setup(next(results.trainings()).keys, Strategy(top_k=3))
     assert setup.holding_bars == bars == pytest.approx(np.diff(setup.backtester.decisions.bars).mean(), abs=1)
 
 

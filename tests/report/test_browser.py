@@ -73,7 +73,8 @@ def figure(page, title):
 def rows_of(page, title):
     return figure(page, title).evaluate(
         """(figure) => {
-          const [header, ...rows] = [...figure.querySelectorAll("tr")].map((row) => [...row.cells].map((c) => c.textContent));
+          const texts = (row) => [...row.cells].map((cell) => cell.textContent);
+          const [header, ...rows] = [...figure.querySelectorAll("tr")].map(texts);
           return rows.map((row) => Object.fromEntries(row.map((text, at) => [header[at], text])));
         }"""
     )
@@ -167,7 +168,9 @@ def test_a_study_with_every_section(finished, opened, hostile):
         for alt in page.eval_on_selector_all(".chart", "(all) => all.map((c) => c.ariaLabel)")
     )
     assert hostile in page.locator("#verdict li").all_text_contents()
-    assert hostile in page.locator("#features .ytick text").all_text_contents()
+    assert any(
+        text.startswith(hostile[:20]) for text in page.locator("#features .ytick text").all_text_contents()
+    )
     assert page.locator("img").count() == 0
     assert page.title().startswith("small")
 

@@ -9,7 +9,7 @@
   // Charts
 
   const axis = {
-    automargin: true, gridcolor: "var(--rule)", zerolinecolor: "var(--grey)", ticks: "", ticklabelstandoff: 5,
+    gridcolor: "var(--rule)", zerolinecolor: "var(--grey)", ticks: "", ticklabelstandoff: 5,
     title: { standoff: 10, font: { size: 12 } },
   };
   const template = {
@@ -18,12 +18,12 @@
       paper_bgcolor: "var(--paper)",
       plot_bgcolor: "var(--paper)",
       colorway: ["var(--blue)", "var(--amber)", "var(--green)", "var(--red)", "var(--purple)"],
-      margin: { l: 10, r: 14, t: 26, b: 10 },
+      margin: { l: 10, r: 22, t: 26, b: 10 },
       bargap: 0.3,
       hoverlabel: { namelength: -1, bgcolor: "var(--paper)", bordercolor: "var(--grey)", font: { color: "var(--ink)" } },
       modebar: { bgcolor: "var(--paper)", color: "var(--grey)", activecolor: "var(--ink)" },
-      xaxis: axis,
-      yaxis: axis,
+      xaxis: { ...axis, automargin: "height" },
+      yaxis: { ...axis, automargin: "width" },
     },
   };
 
@@ -35,6 +35,12 @@
       return Object.fromEntries(entries);
     }
     return isColor && String(value).startsWith("var(") ? style.getPropertyValue(value.slice(4, -1)).trim() : value;
+  }
+
+  // A long name would leave no room for the chart. The tables have it whole.
+  function shortened(traces, most) {
+    const long = traces.flatMap((trace) => trace.y ?? [trace.name]).filter((name) => name?.length > most);
+    return Object.fromEntries(long.map((name) => [name, `${name.slice(0, most).replace(/&\w*$/, "")}…`]));
   }
 
   const touch = matchMedia("(pointer: coarse), (max-width: 700px)");
@@ -50,6 +56,7 @@
     drawnAs.set(chart, state);
     const { traces, layout } = JSON.parse(chart.nextElementSibling.textContent);
     off.forEach((position) => { traces[position].visible = false; });
+    if (layout.yaxis?.type === "category") layout.yaxis.labelalias = shortened(traces, Math.floor(width / 14));
     const stamp = {
       text: document.body.dataset.stamp, xref: "paper", yref: "paper", x: 0, y: 1, yanchor: "bottom",
       showarrow: false, font: { size: 9, color: "var(--purple)" },

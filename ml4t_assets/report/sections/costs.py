@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from ml4t_assets.backtest.performance import against
 from ml4t_assets.report.blocks import Answer, Block, Chart, Columns, Table, Text, Tile
 from ml4t_assets.report.charts import AMBER, BLUE, axis, percent_axis, points, upright
 from ml4t_assets.report.data import CostCurve, CostData, CostPoint, Selected
@@ -37,11 +38,22 @@ def tiles(costs: CostData | None) -> Iterator[Tile]:
 
 
 def answers(selected: Selected) -> Iterator[Answer]:
-    gross, net = selected.trial.gross_sharpe, selected.trial.sharpe
-    detail = f"Costs take the Sharpe ratio on validation from {number(gross)} to {number(net)}."
+    record = selected.validation
+    if record.figures.long_only:
+        year = record.figures.bars_per_year
+        gross, net = (
+            against(each, record.benchmark, year).active_return for each in (record.gross, record.net)
+        )
+        change = (
+            f"its return over the benchmark's from {percent(gross, '+.1%')} a year to {percent(net, '+.1%')}"
+        )
+    else:
+        gross, net = selected.trial.gross_sharpe, selected.trial.sharpe
+        change = f"its Sharpe ratio from {number(gross)} to {number(net)}"
     short = (
         percent(1 - net / gross, ".0%") if gross > 0 and net > 0 else "All of it" if gross > 0 else "No gain"
     )
+    detail = f"On validation, trading costs take {change}."
     yield Answer("How much do costs take?", short, "plain" if net > 0 else "bad", detail)
     if selected.costs:
         yield _capacity(selected.costs)
@@ -70,14 +82,14 @@ def _capacity(costs: CostData) -> Answer:
     return Answer(question, kept.words + "+" * (kept is curve[-1]), "plain", detail)
 
 
-def _chart(title: str, curve: CostCurve, against: str, note: str = "", scale: str = "linear") -> Chart:
+def _chart(title: str, curve: CostCurve, rival: str, note: str = "", scale: str = "linear") -> Chart:
     levels, words = [point.level for point in curve.points], [point.words for point in curve.points]
     values = points([point.active_return if point.solvent else None for point in curve.points])
     trace = {"x": levels, "y": values, "text": words, "mode": "lines+markers", "hoverinfo": "y+text"}
     ticks = {"tickvals": levels, "ticktext": words} if scale == "log" or len(levels) <= 5 else {}
     layout: dict[str, object] = {
         "xaxis": axis(curve.title if ticks else curve.unit, type=scale, zeroline=False, **ticks),
-        "yaxis": percent_axis(f"A year over {against}", rangemode="tozero"),
+        "yaxis": percent_axis(f"A year over {rival}", rangemode="tozero"),
     }
     if curve.break_even and scale == "linear":
         layout["shapes"] = [upright(curve.break_even, f"Break-even {curve.break_even_words}", AMBER)]
@@ -85,7 +97,7 @@ def _chart(title: str, curve: CostCurve, against: str, note: str = "", scale: st
     return Chart(title, [trace | {"line": {"color": BLUE}}], layout, note, height)
 
 
-def _table(curve: CostCurve, against: str) -> Table:
+def _table(curve: CostCurve, rival: str) -> Table:
     rows = [
         [
             Figure(point.words, point.level),
@@ -96,5 +108,5 @@ def _table(curve: CostCurve, against: str) -> Table:
         ]
         for point in curve.points
     ]
-    header = [curve.title, f"Over {against}", "Return a year", "Sharpe", "Drawdown"]
+    header = [curve.title, f"Over {rival}", "Return a year", "Sharpe", "Drawdown"]
     return Table(f"At each level of {curve.title.lower()}", header, rows)

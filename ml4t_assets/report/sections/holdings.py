@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from ml4t_assets.report.blocks import Block, ByDate, Chart, Column, Columns, DatedTable, Notes, Table, Text
-from ml4t_assets.report.charts import BLUE, GREY, RED, line, percent_axis, time_chart
+from ml4t_assets.report.charts import BLUE, GREY, RED, axis, line, percent_axis, time_chart
 from ml4t_assets.report.data import Record
 from ml4t_assets.report.sections.returns import all_days, holdout_days
 from ml4t_assets.report.wording import cut, percent
@@ -41,9 +41,15 @@ def blocks(records: Sequence[Record]) -> Iterator[Block]:
 
 def _exposure(records: Sequence[Record], positions: pl.DataFrame) -> Chart:
     days, weight = all_days(records), pl.col("weight")
-    sides = positions.group_by("timestamp").agg(long=weight.clip(0).sum(), short=weight.clip(None, 0).sum())
+    sides = positions.group_by("timestamp").agg(
+        long=weight.clip(0).sum(), short=weight.clip(None, 0).sum(), names=pl.len()
+    )
     daily = pl.DataFrame({"timestamp": days}).join(sides, on="timestamp", how="left", maintain_order="left")
     long, short = (daily[name].fill_null(0).to_numpy().round(6) for name in ("long", "short"))
+    if np.allclose(long, 1, atol=0.02) and not short.any():
+        names = line("Names", days, daily["names"].to_numpy(), {"color": BLUE, "width": 1.3})
+        note = "It is fully invested at every close, and never short."
+        return time_chart("Names held", [names], axis(rangemode="tozero"), note, holdout_days(records), 300)
     lines = [line("Long", days, long, {"color": BLUE, "width": 1.3})]
     if short.any():
         lines.append(line("Short", days, short, {"color": RED, "width": 1.3}))

@@ -48,7 +48,7 @@ def _of_label(analysis: LabelAnalysis, selected: Selected | None) -> Iterator[Bl
     for each in sorted(analysis.sets, key=lambda each: each.group):
         families.setdefault(each.family + f" (group {each.group})" * several, []).append(each)
     ranked = {name: found for name, sets in families.items() if (found := [s for s in sets if s.ranked])}
-    omitted = cut(sum(map(len, ranked.values())), len(analysis.sets), "sets with an IC on equal dates")
+    omitted = cut(sum(map(len, ranked.values())), len(analysis.sets), "ranked sets")
     yield fits.warnings(analysis)
     yield _summary(families)
     yield from fits.importance(analysis, selected.configs if selected else ())

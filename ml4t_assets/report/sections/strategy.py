@@ -36,7 +36,7 @@ def blocks(study: ReportData) -> Iterator[Block]:
     text = f"This run has {counted(len(trials), 'backtest')}" + (
         f", of which {listed(dropped)}." if dropped else "."
     )
-    if selected:
+    if selected and selected.candidates > 1:
         figures = selected.validation.figures
         text += (
             f" {'The rest' if dropped else 'They'} competed on their net {measure} "
@@ -143,7 +143,9 @@ def _stages(ranked: Sequence[Trial], measure: str) -> Table:
         rows.append([label, stage, count(len(members)), *figures, winner])
     note = "A later stage varies only the winners of the one before, so it starts with an advantage."
     header = ["Label", "Stage", "Backtests", f"Median {measure}", "Maximum", "Reached by"]
-    return Table("Stages", header, rows, note * any(stage in ("allocation", "overlay") for _, stage in stages))
+    return Table(
+        "Stages", header, rows, note * any(stage in ("allocation", "overlay") for _, stage in stages)
+    )
 
 
 def _every_trial(ranked: Sequence[Trial], selected: Selected | None) -> Table:
@@ -174,6 +176,7 @@ def _every_trial(ranked: Sequence[Trial], selected: Selected | None) -> Table:
     note = (
         "Gross is before trading costs: near zero there is no signal, and far above net the costs have eaten it. "
         "Turnover is traded value over NAV, a year."
-        + " Each competed on the dates that all share, and its other figures are on its own." * shared
+        + " Each competed on the dates that all share, and its other figures are on its own."
+        * shared
     )
     return Table("Every backtest", header, rows, note, ranked.index(selected.trial) if selected else None)

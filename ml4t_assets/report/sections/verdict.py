@@ -106,11 +106,13 @@ def _tiles(selected: Selected, evidence: Evidence) -> Iterator[Tile]:
 
 def _luck(selected: Selected, evidence: Evidence, verdict: Verdict) -> Answer:
     luck = selected.judged.luck
+    above = "that" if luck.edge.hurdle > 0 else "zero"
+    hurdle = f"Luck alone would give the best of {evidence.tried} about {number(luck.edge.hurdle)}. "
     detail = (
         f"Its edge, the return with the benchmark hedged out, has a Sharpe ratio of {number(luck.edge.ratio)} on "
-        f"validation. Luck alone would give the best of {evidence.tried} about {number(luck.edge.hurdle)}. "
-        f"The probability that it truly clears this, its deflated Sharpe ratio, is {probability(luck.edge.probability)}"
-        + f", and for the information ratio it is {probability(luck.active.probability)}"
+        f"validation. {hurdle * (luck.edge.hurdle > 0)}The probability that it is truly above "
+        f"{above} (the deflated Sharpe ratio) is {probability(luck.edge.probability)}"
+        + f", and for the information ratio {probability(luck.active.probability)}"
         * evidence.by_information_ratio
         + f". Skill needs {DEFLATED_LEVEL:.0%}, or a clear edge on the holdout."
     )
