@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from ml4t_assets.arrays import Floats, Ints
-from ml4t_assets.backtest.performance import performance, sharpe
+from ml4t_assets.backtest.performance import Performance, performance, sharpe
 from ml4t_assets.backtest.result import Backtest
 from ml4t_assets.backtest.settings import Strategy
 from ml4t_assets.engine.artifact import plain
@@ -17,7 +17,7 @@ from ml4t_assets.engine.context import RunContext
 from ml4t_assets.engine.history import last_published
 from ml4t_assets.engine.ideas import IdeaTried, ideas_tried, record_idea
 from ml4t_assets.errors import InputError, suggest
-from ml4t_assets.evaluation.hac import hac_mean
+from ml4t_assets.evaluation.hac import MeanEstimate, hac_mean
 from ml4t_assets.evaluation.idea import Idea, judge
 from ml4t_assets.evaluation.signal import Addition, MeanIc, SignalTest, rank_correlations
 from ml4t_assets.features.definition import describe_steps
@@ -71,33 +71,38 @@ def judge_idea(
         quoting = "\nA shell removes $close from double quotes. Use single ones." * ("$" not in text)
         raise InputError(f"In the formula, {error}{quoting}") from None
     with context.workspace.in_use():
-        trial = _Trial(StudyData(study, context), text, quantiles, group)
-        idea = trial.judged()
+        test = IdeaTest(StudyData(study, context), text, quantiles, group)
+        idea = test.judged()
         if report is not None:
-            trial.write_report(Path(report), idea)
+            test.write_report(Path(report), idea)
     return idea
 
 
 @dataclass(eq=False)
-class _Trial:
+class IdeaTest:
     """A formula on the rows that the study's models are validated on."""
 
     data: StudyData
     text: str
-    quantiles: int
-    group: str | None
+    quantiles: int = 5
+    group: str | None = None
 
-    def judged(self) -> SignalResult:
-        group, test, days = self._group_column(), self.test, self.grid.dates[self.grid.step_bars]
+    def count(self) -> tuple[MeanEstimate, Performance, int]:
+        """Measure its IC and net result, and record it. Gives those, and the number of ideas on record."""
+        test = self.test
         ic = hac_mean(test.daily_ic, test.ranked.steps, test.horizon)
         if not ic.n:
             raise InputError(
                 "The formula ranks no names: on every validation date it is missing, or the same for them all."
             )
         self._store_data()
-        traded, year = self.backtest, self.data.plan.bars_per_year
-        net = performance(traded.returns, year, traded.risk_free)
-        ideas = self._record(ic.mean, net.sharpe)
+        net = performance(self.backtest.returns, self.data.plan.bars_per_year, self.backtest.risk_free)
+        return ic, net, self._record(ic.mean, net.sharpe)
+
+    def judged(self) -> SignalResult:
+        """Record it, and work out all the rest."""
+        group, (ic, net, ideas) = self._group_column(), self.count()
+        test, traded, days = self.test, self.backtest, self.grid.dates[self.grid.step_bars]
         outcome, verdict = judge(ic.mean, ic.p, ideas)
         assert traded.gross_returns is not None
         return SignalResult(
@@ -119,7 +124,7 @@ class _Trial:
             top_turnover=test.top_turnover(self.quantiles),
             strategy=self.data.study.instrument.describe(self.strategy),
             sharpe=net.sharpe,
-            gross_sharpe=sharpe(traded.gross_returns - traded.risk_free, year),
+            gross_sharpe=sharpe(traded.gross_returns - traded.risk_free, self.data.plan.bars_per_year),
             cagr=net.cagr,
             max_drawdown=net.max_drawdown,
             turnover=traded.turnover,

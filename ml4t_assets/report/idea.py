@@ -51,7 +51,7 @@ def _verdict(idea: Idea) -> Iterator[Block]:
     )
     yield Banner(idea.verdict, [counts], _TONES[idea.outcome])
     rows = f"{percent(idea.coverage, '.0%')} of the eligible rows, on {counted(idea.ic_n_days, 'date')}"
-    yield Facts({"Formula": idea.formula, "Label": idea.label, "Has a value on": rows})
+    yield Facts({"Formula": idea.formula, "Label": idea.label, "Coverage": rows})
     interval = bounds(Interval(idea.ic_daily_mean, idea.ic_low, idea.ic_high), "+.4f")
     yield Tiles(
         [
