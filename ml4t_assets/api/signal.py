@@ -219,11 +219,16 @@ class IdeaTest:
             [formula] = formula.operands
         # The IC's size tells apart formulas that read edited plugins or files under the same names.
         name = digest([describe_steps([formula])[0], label, f"{abs(ic):.9g}"])
-        figures = plain({"ic": ic, "sharpe": net_sharpe})
-        record_idea(
-            record,
-            IdeaTried(event="idea", marks=record.marks, idea=name, formula=self.text, label=label, **figures),
+        event = IdeaTried(
+            event="idea",
+            marks=record.marks,
+            idea=name,
+            formula=self.text,
+            label=label,
+            ic=ic,
+            sharpe=plain(net_sharpe),
         )
+        record_idea(record, event)
         return len(ideas_tried(record))
 
     def _by_horizon(self) -> Iterator[MeanIc]:

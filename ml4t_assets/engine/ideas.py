@@ -14,12 +14,12 @@ class IdeaTried(TypedDict):
     idea: str
     formula: str
     label: str
-    ic: float | None
+    ic: float
     sharpe: float | None
 
 
 def ideas_tried(record: TrialRecord) -> dict[str, float | None]:
-    """The Sharpe ratio of each distinct idea, as it was last judged."""
+    """The Sharpe ratio of each distinct idea, as it was judged."""
     return {event["idea"]: event["sharpe"] for event in record.related(IdeaTried)}
 
 

@@ -131,7 +131,8 @@ def test_ideas_count_against_the_verdict_and_trade_as_they_were_judged(tmp_path)
     assert counts == [1, 1, 1, 2, 3] and (before["ideas"], after["ideas"]) == (0, 3)
     assert after["edge_deflated"] < before["edge_deflated"]
     traded = study.sql(
-        "select sharpe, turnover from backtests join prediction_sets using (prediction_hash) where config = 'calm' and backtests.split = 'validation'"
+        "select sharpe, turnover from backtests join prediction_sets using (prediction_hash) "
+        "where config = 'calm' and backtests.split = 'validation'"
     )
     assert traded.row(0) == pytest.approx((idea.sharpe, idea.turnover))
 
