@@ -1,6 +1,10 @@
 """The code location: the studies in $ML4T_STUDIES, or else every shipped one."""
 
 from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
 
 import dagster as dg
 
@@ -13,30 +17,48 @@ from ml4t_assets.defs.schedules import schedules_of
 from ml4t_assets.defs.sensors import sensor_of
 from ml4t_assets.defs.studies import likely_name, named_studies, overrides
 from ml4t_assets.errors import InputError
+from ml4t_assets.live.deployment import deployed_study
 from ml4t_assets.run.assets import assets_of
 from ml4t_assets.study.definition import Definition, load_study
 from ml4t_assets.study.shipped import shipped_studies
+from ml4t_assets.study.workspace_path import workspace_path
 
 FIRST_STUDY = "quickstart"
 
 
-def load_studies(names: Sequence[str], settings: Sequence[str]) -> dict[str, Definition | Exception]:
-    """These studies, or else every shipped one. One that cannot be served has its error instead."""
-    loaded: dict[str, Definition | Exception] = {}
+@dataclass(frozen=True)
+class FaultyStudy:
+    """A study that cannot be served. What was deployed from its file is still traded."""
+
+    error: Exception
+    deployed: Definition | None
+
+
+Studies = dict[str, Definition | FaultyStudy]
+
+
+def load_studies(names: Sequence[str], settings: Sequence[str], workspace: Path) -> Studies:
+    """These studies, or else every shipped one."""
+    loaded: Studies = {}
     taken: set[str] = set()
+
+    def accepted(study: Definition) -> Definition:
+        schedules_of(study, running=False)
+        if taken & (prefixes := {identifier(study.name + suffix) for suffix in KEY_SUFFIXES}):
+            raise InputError(
+                f"The assets of '{study.name}' would collide with another study's. Give it another `name`."
+            )
+        taken.update(prefixes)
+        return study
+
     for name in dict.fromkeys(names or shipped_studies()):
         try:
-            study = load_study(name, settings)
-            schedules_of(study, running=False)
-            if taken & (prefixes := {identifier(study.name + suffix) for suffix in KEY_SUFFIXES}):
-                raise InputError(
-                    f"The assets of '{study.name}' would collide with another study's. Give it another `name`."
-                )
+            loaded[name] = accepted(load_study(name, settings))
         except (*EXPECTED, OSError) as error:
-            loaded[name] = error
-        else:
-            loaded[name] = study
-            taken |= prefixes
+            loaded[name] = FaultyStudy(error, None)
+            with suppress(*EXPECTED):
+                if deployed := deployed_study(workspace, name):
+                    loaded[name] = FaultyStudy(error, accepted(deployed))
     return loaded
 
 
@@ -45,13 +67,10 @@ def study_definitions(study: Definition, running: bool = False) -> dg.Definition
     declared, live, name = assets_of(study), live_assets(study), study.name
     sources, *assets = asset_definitions(study, declared)
     whole = dg.AssetSelection.assets(*(asset_key(study, asset.key) for asset in declared))
-    weights = (
-        f"Scores {name}'s strategy on the days that you choose, and tracks what its weights have earned."
-    )
     observe = f"Reads {name}'s data files, and marks what a change in them has outdated. It fits nothing."
     jobs = [
         dg.define_asset_job(study_job(name), whole, description=_description(study)),
-        dg.define_asset_job(weights_job(name), [live], description=weights),
+        _weights_job(name, live),
         dg.define_asset_job(observe_job(name), [sources], description=observe),
     ]
     return dg.Definitions(
@@ -60,6 +79,20 @@ def study_definitions(study: Definition, running: bool = False) -> dg.Definition
         sensors=[sensor_of(study, jobs, running)],
         jobs=jobs,
     )
+
+
+def _deployment_definitions(study: Definition, running: bool) -> dg.Definitions:
+    live = live_assets(study, is_pinned=True)
+    jobs = [_weights_job(study.name, live)]
+    schedules = [each for each in schedules_of(study, running) if each.job_name == jobs[0].name]
+    return dg.Definitions([live], schedules, [sensor_of(study, jobs, running)], jobs)
+
+
+def _weights_job(name: str, live: dg.AssetsDefinition) -> Any:
+    description = (
+        f"Scores {name}'s strategy on the days that you choose, and tracks what its weights have earned."
+    )
+    return dg.define_asset_job(weights_job(name), [live], description=description)
 
 
 def _description(study: Definition) -> str:
@@ -86,7 +119,7 @@ def _faulty_study(name: str, error: Exception) -> dg.Definitions:
     return dg.Definitions([study_file], jobs=[job])
 
 
-def definitions_of(studies: dict[str, Definition | Exception], running: bool) -> dg.Definitions:
+def definitions_of(studies: Studies, running: bool) -> dg.Definitions:
     # A process for each step would cost seconds a step, and each step already uses every core.
     parts = [dg.Definitions(resources=default_resources(), executor=dg.in_process_executor)]
     taken = {identifier(study.name) for study in studies.values() if isinstance(study, Definition)}
@@ -98,10 +131,13 @@ def definitions_of(studies: dict[str, Definition | Exception], running: bool) ->
         while identifier(name) in taken:
             name += "_again"
         taken.add(identifier(name))
-        parts.append(_faulty_study(name, study))
+        parts.append(_faulty_study(name, study.error))
+        if study.deployed:
+            parts.append(_deployment_definitions(study.deployed, running))
     return dg.Definitions.merge(*parts)
 
 
 @dg.definitions
 def defs() -> dg.Definitions:
-    return definitions_of(load_studies(named_studies(), overrides()), running=bool(named_studies()))
+    studies = load_studies(named_studies(), overrides(), workspace_path(None))
+    return definitions_of(studies, running=bool(named_studies()))

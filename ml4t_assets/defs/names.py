@@ -41,6 +41,6 @@ def observe_job(name: str) -> str:
     return identifier(name, "observe_files")
 
 
-def weight_days(study: Definition) -> dg.DynamicPartitionsDefinition:
-    """The weights' partitions. Only the data can tell which days they are, so runs add them."""
-    return dg.DynamicPartitionsDefinition(name=identifier(study.name, "days"))
+def days_name(study: Definition) -> str:
+    """The name of the weights' partitions. Only the data can tell which days they are, so runs add them."""
+    return identifier(study.name, "days")

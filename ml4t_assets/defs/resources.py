@@ -48,6 +48,7 @@ class WorkspaceResource(dg.ConfigurableResource):
     path: str | None = Field(default=None, description="Default: $ML4T_WORKSPACE, else ./storage.")
     force_retrain: bool = Field(default=False, description="Fit again even what is stored.")
     cluster: dg.ResourceDependency[ClusterResource | None] = None  # type: ignore[assignment]
+    _context: RunContext | None = PrivateAttr(default=None)
     _runs: dict[str, Run] = PrivateAttr(default_factory=dict)
     _begun: set[str] = PrivateAttr(default_factory=set)
     _open: ExitStack = PrivateAttr(default_factory=ExitStack)
@@ -56,17 +57,23 @@ class WorkspaceResource(dg.ConfigurableResource):
         if context.instance and context.run:
             context.instance.add_run_tags(context.run.run_id, process_tag())
 
-    def run_of(self, study: Definition, log: logging.Logger) -> Run:
-        """The study on its data, which the first step to ask reads."""
+    def run_context(self, log: logging.Logger) -> RunContext:
+        """What the steps of a Dagster run share. It reports progress in the log of the last step to ask."""
         progress = LineProgress(log.info, log.warning)
-        if study.name not in self._runs:
+        if self._context is None:
             cluster = self._open.enter_context((self.cluster or ClusterResource()).connect(progress))
-            context = RunContext.open(
+            self._context = RunContext.open(
                 workspace_path(self.path), progress, force=self.force_retrain, cluster=cluster
             )
-            self._open.enter_context(context.workspace.in_use())
+            self._open.enter_context(self._context.workspace.in_use())
+        self._context.progress = progress
+        return self._context
+
+    def run_of(self, study: Definition, log: logging.Logger) -> Run:
+        """The study on its data, which the first step to ask reads."""
+        context = self.run_context(log)
+        if study.name not in self._runs:
             self._runs[study.name] = Run(resolve(study, context))
-        self._runs[study.name].context.progress = progress
         return self._runs[study.name]
 
     def begun(self, study: Definition, context: dg.AssetExecutionContext) -> Run:
@@ -82,6 +89,7 @@ class WorkspaceResource(dg.ConfigurableResource):
 
     def teardown_after_execution(self, context: dg.InitResourceContext) -> None:
         self._open.close()
+        self._context = None
         self._runs.clear()
         self._begun.clear()
 

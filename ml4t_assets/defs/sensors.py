@@ -33,6 +33,8 @@ def sensor_of(study: Definition, jobs: Sequence[Any], running: bool) -> dg.Senso
         except (*EXPECTED, OSError) as error:
             return dg.SkipReason(str(error))
         context.update_cursor(f"{status.files.fingerprint} {step}")
+        if isinstance(outcome, dg.RunRequest) and outcome.job_name not in {job.name for job in jobs}:
+            outcome = "The study file does not load, so only its deployment is kept up."
         return dg.SkipReason(outcome) if isinstance(outcome, str) else outcome
 
     return data_changed

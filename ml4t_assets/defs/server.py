@@ -36,7 +36,7 @@ def serve(
     studies: Sequence[str], overrides: Sequence[str], root: Path, address: Address, poll: int, say: Say
 ) -> None:
     """Serve until the process is interrupted or terminated."""
-    served = _valid_studies(studies, overrides)
+    served = _valid_studies(studies, overrides, root, say)
     _check_free(address)
     Workspace(root).create()
     first_job = study_job(served[0].name if studies else FIRST_STUDY)
@@ -70,12 +70,18 @@ def serve(
     open_instance(root).dispose()  # which ends the runs that were killed
 
 
-def _valid_studies(names: Sequence[str], overrides: Sequence[str]) -> list[Definition]:
-    """A faulty study is refused here, and not on a page of the UI."""
-    loaded = load_studies(names, overrides).values()
-    if errors := [each for each in loaded if isinstance(each, Exception)]:
-        raise errors[0]
-    return [each for each in loaded if isinstance(each, Definition)]
+def _valid_studies(names: Sequence[str], overrides: Sequence[str], root: Path, say: Say) -> list[Definition]:
+    """A faulty study is refused here, and not on a page of the UI, unless it has a deployment to trade."""
+    studies = []
+    for each in load_studies(names, overrides, root).values():
+        if isinstance(each, Definition):
+            studies.append(each)
+        elif each.deployed:
+            say(f"{each.error}\nUntil that is mended, only the deployment of {each.deployed.name} is served.")
+            studies.append(each.deployed)
+        else:
+            raise each.error
+    return studies
 
 
 def _start_clients(services: "_Services", channel: Path, address: Address) -> None:

@@ -8,13 +8,15 @@ import dagster as dg
 from ml4t_assets.defs.instance import UNFINISHED
 from ml4t_assets.defs.names import asset_key, observe_job, study_job, weights_job
 from ml4t_assets.defs.provenance import Slot, last_tags, slots_of, unsynced
-from ml4t_assets.defs.sources import FileTimes
+from ml4t_assets.defs.sources import FileTimes, files_were_observed
 from ml4t_assets.defs.studies import poll_seconds
-from ml4t_assets.defs.trading import is_deployed
 from ml4t_assets.engine.asset import Asset
+from ml4t_assets.errors import MissingDataError
+from ml4t_assets.live.deployment import deployments
 from ml4t_assets.run.assets import assets_of
 from ml4t_assets.study.definition import Definition
 from ml4t_assets.study.workspace_path import workspace_path
+from ml4t_resources.workspace import Workspace
 
 # Marks the runs that the daemon asked for, with the study's name.
 DAEMON_TAG = "ml4t/daemon"
@@ -35,8 +37,21 @@ class StudyStatus:
     instance: dg.DagsterInstance
 
     @cached_property
+    def deployed(self) -> Definition | None:
+        """The study as it was deployed, if it is."""
+        workspace = Workspace(workspace_path(None))
+        pinned = deployments(workspace, self.study)
+        return pinned[-1].definition(workspace, self.study.file, self.study.folder) if pinned else None
+
+    @cached_property
     def files(self) -> FileTimes:
-        return FileTimes.of(self.study)
+        """The files to watch. A deployment goes on if the study has since been pointed at files that are not there."""
+        if not self.deployed:
+            return FileTimes.of(self.study)
+        try:
+            return FileTimes.of(self.deployed, self.study)
+        except MissingDataError:
+            return FileTimes.of(self.deployed)
 
     @cached_property
     def assets(self) -> list[Asset]:
@@ -51,15 +66,14 @@ class StudyStatus:
     def reason_not_to_score(self) -> str | None:
         """Why there is no strategy to trade. Selecting one spends trials, so only the user may ask for that."""
         selection = [(asset, "") for asset in self.assets if asset.key == "selection"]
-        is_selected = not unsynced(self.instance, self.study, self.assets, selection)
-        if is_selected or is_deployed(workspace_path(None), self.study):
+        if self.deployed or not unsynced(self.instance, self.study, self.assets, selection):
             return None
         return (
             f"{self.study.name} has not been run as it now stands. Materialize {study_job(self.study.name)}."
         )
 
     def has_unobserved_files(self) -> bool:
-        return not self.files.were_observed(self.instance, self.study)
+        return not files_were_observed(self.instance, self.study)
 
     def has_results(self) -> bool:
         return bool(last_tags(self.instance, asset_key(self.study, "prices")))

@@ -2,12 +2,16 @@
 
 import dagster as dg
 import polars as pl
+import pytest
+import yaml
+from ml4t_assets.live.alerts import ALERTS
 
 from ml4t_assets.defs.status import DAEMON_TAG, abandon_runs
+from tests.defs.conftest import SETTINGS
 from tests.defs.test_marks import COSTLIER, HOLDOUT, corrected, keys, planned
 from tests.defs.ui import LABELS, UI, why_it_failed
 from tests.live.days import DATES, START, until
-from tests.studies import small_study
+from tests.studies import SMALL, small_study
 
 WEIGHTS = dg.AssetKey(["small_live", "weights"])
 DAYS = [str(day) for day in DATES]
@@ -118,3 +122,29 @@ def test_a_file_that_was_cut_short_is_not_scored_nor_tried_again(edit):
     _, ui = edit(until(LAST).filter((pl.col("timestamp") < DATES[LAST - 2]) | (pl.col("symbol") < "S005")))
     assert "half written" in why_it_failed(ui.fulfil(ui.sense()))
     assert all("did not succeed" in ui.sense().skip_message for _ in range(2))
+
+
+def test_the_track_record_is_an_asset_whose_alerts_are_checks_that_also_run_alone(edit):
+    study, ui = edit()
+    result = ui.run("small_weights", DAYS[LAST - 2 : LAST + 1])
+    assert ui.shown("small_live", "track")["nav"] == pytest.approx(study.track().summary()["nav"], rel=1e-3)
+    checks = {each.asset_check_key for each in result.get_asset_check_evaluations() if each.passed}
+    assert {check.name for check in checks} == ALERTS.keys()
+    edit(until(LAST + 6).filter((pl.col("timestamp") <= DATES[LAST]) | (pl.col("symbol") < "S007")))
+    alone = ui.run("small_weights", assets=[], checks=checks)
+    failed = {each.check_name for each in alone.get_asset_check_evaluations() if not each.passed}
+    assert alone.success and "universe" in failed
+
+
+@pytest.mark.parametrize("changes", [COSTLIER, {"prices": "nowhere.csv"}, {"modles": ["ols"]}])
+def test_the_deployed_strategy_is_traded_whatever_happens_to_the_study_file(
+    edit, folder, monkeypatch, changes
+):
+    study, _ = edit(until(LAST + 1))
+    deployed = study.deploy().deployed
+    (folder / "study.yaml").write_text(yaml.safe_dump(SMALL | SETTINGS | changes))
+    ui = UI(monkeypatch, study.workspace, folder / "study.yaml")
+    assert scored(ui.fulfil(ui.sense()))[-1] == DAYS[LAST + 1]
+    assert ui.shown("small_live", "weights")["backtest"] == deployed
+    assert not ui.sense().run_requests
+    assert ui.tick("missed_days").run_requests

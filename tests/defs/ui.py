@@ -29,7 +29,7 @@ class UI:
         monkeypatch.setenv("ML4T_WORKSPACE", str(workspace))
         monkeypatch.setenv("ML4T_POLL", str(poll))
         self.instance, self.cursor = open_instance(workspace), None
-        self.studies = load_studies(list(map(str, files)), [])
+        self.studies = load_studies(list(map(str, files)), [], workspace)
         self.repository = definitions_of(self.studies, running=True).get_repository_def()
         # Dagster caches a location by its pointer, so each gets a name of its own.
         self._attribute = f"repository_{len(globals())}"
