@@ -30,7 +30,7 @@ _SETTINGS = _NO_CAPTURE | {
     "run_coordinator": {"module": "dagster._core.run_coordinator", "class": "DefaultRunCoordinator"},
     "run_launcher": {"module": "ml4t_assets.defs.launcher", "class": "ForkingRunLauncher"},
 }
-_DATABASES = ("history/runs.db", "history/runs/index.db", "schedules/schedules.db")
+DATABASES = ("history/runs.db", "history/runs/index.db", "schedules/schedules.db")
 # SQLite's words, which SQLAlchemy and Dagster pass on.
 _CORRUPT = ("disk image is malformed", "file is not a database", "no such table", "no such column")
 # How far the system's record of when a process started may stray from the clock.
@@ -129,7 +129,7 @@ def _checked_instance(home: Path) -> dg.DagsterInstance:
     """Dagster creates its tables one by one, and never mends a half-made database. So that is begun again."""
     folder = home.parent
     unfinished = folder / "unfinished"
-    if unfinished.exists() or not all((folder / name).exists() for name in _DATABASES):
+    if unfinished.exists() or not all((folder / name).exists() for name in DATABASES):
         unfinished.touch()
         for name in ("history", "schedules"):
             shutil.rmtree(folder / name, ignore_errors=True)

@@ -1,13 +1,16 @@
 """The SQLite storage of a workspace's Dagster history. Dagster exports none of these classes."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import lru_cache
+from pathlib import Path
 from typing import Any
 
 import dagster as dg
 from dagster._core.storage.sqlite_storage import DagsterSqliteStorage, SqliteEventLogStorage
 from sqlalchemy import Connection, Engine, NullPool, create_engine
+
+from ml4t_assets.defs.instance import DATABASES, checked_history
 
 _BUSY_SECONDS = 30
 
@@ -18,6 +21,8 @@ class WorkspaceHistory(DagsterSqliteStorage):
     def __init__(self, base_dir: str, inst_data: Any = None) -> None:
         super().__init__(base_dir, inst_data)
         self._event_log_storage = _EventLog(f"{base_dir}/history/runs")
+        for database in DATABASES:
+            _share(Path(base_dir, database))
 
     @classmethod
     def config_type(cls) -> Any:
@@ -25,8 +30,6 @@ class WorkspaceHistory(DagsterSqliteStorage):
 
     @classmethod
     def from_config_value(cls, inst_data: Any, config_value: Any) -> "WorkspaceHistory":
-        from ml4t_assets.defs.instance import checked_history
-
         return cls.from_local(config_value.get("base_dir") or str(checked_history()), inst_data)
 
 
@@ -40,8 +43,17 @@ class _EventLog(SqliteEventLogStorage):
             if shard not in self._initialized_dbs:
                 self._initdb(engine)
                 self._initialized_dbs.add(shard)
+                _share(Path(self.path_for_shard(shard)))
             with engine.begin() as connection:
                 yield connection
+
+
+def _share(database: Path) -> None:
+    """Let whoever may write the folder write the file. SQLite creates it for its owner alone, whatever the umask."""
+    mode = database.parent.stat().st_mode & 0o666
+    if database.stat().st_mode & 0o777 != mode:
+        with suppress(PermissionError):  # It is another's.
+            database.chmod(mode)
 
 
 @lru_cache(maxsize=16)

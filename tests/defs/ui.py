@@ -115,9 +115,8 @@ class UI:
 
 
 def why_it_failed(result):
-    return "\n".join(
-        event.event_specific_data.user_failure_data.description for event in result.get_step_failure_events()
-    )
+    ends = [event.event_specific_data for event in result.get_step_failure_events()]
+    return "\n".join(getattr(end.user_failure_data, "description", None) or str(end.error) for end in ends)
 
 
 def _slot(node):
