@@ -132,9 +132,8 @@ def _track(context: dg.AssetExecutionContext, scorer: Scorer) -> Iterator[Any]:
     """Each kind of alert is a check, which warns and stops nothing."""
     key, record = live_key(scorer.given, "track"), track(scorer)
     if key in context.selected_asset_keys:
-        yield dg.MaterializeResult(
-            asset_key=key, metadata=metadata_of(record.summary() | {"notes": record.notes})
-        )
+        # Not a result, for which Dagster would look up the run's partitions, and a run may have none.
+        yield dg.AssetMaterialization(key, metadata=metadata_of(record.summary() | {"notes": record.notes}))
     for check in sorted(context.selected_asset_check_keys):
         alerts = [alert.message for alert in record.alerts if alert.kind == check.name]
         yield dg.AssetCheckResult(

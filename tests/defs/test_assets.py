@@ -99,7 +99,7 @@ def test_every_check_passes_alone_and_writes_nothing(edit):
 
 def test_a_check_of_what_is_not_made_says_so(edit):
     checks = {dg.AssetCheckKey(key("panel"), "unique_keys")}
-    result = edit(features=["momentum"])[1].run(assets=[], checks=checks)
+    result = edit(universe={"min_history": 30})[1].run(assets=[], checks=checks)
     assert "materialize panel first" in why_it_failed(result)
 
 

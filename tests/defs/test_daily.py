@@ -128,6 +128,7 @@ def test_the_track_record_is_an_asset_whose_alerts_are_checks_that_also_run_alon
     study, ui = edit()
     result = ui.run("small_weights", DAYS[LAST - 2 : LAST + 1])
     assert ui.shown("small_live", "track")["nav"] == pytest.approx(study.track().summary()["nav"], rel=1e-3)
+    assert ui.run("small_weights", assets=[dg.AssetKey(["small_live", "track"])]).success
     checks = {each.asset_check_key for each in result.get_asset_check_evaluations() if each.passed}
     assert {check.name for check in checks} == ALERTS.keys()
     edit(until(LAST + 6).filter((pl.col("timestamp") <= DATES[LAST]) | (pl.col("symbol") < "S007")))
