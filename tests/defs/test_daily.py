@@ -4,9 +4,9 @@ import dagster as dg
 import polars as pl
 import pytest
 import yaml
-from ml4t_assets.live.alerts import ALERTS
 
 from ml4t_assets.defs.status import DAEMON_TAG, abandon_runs
+from ml4t_assets.live.alerts import ALERTS
 from tests.defs.conftest import SETTINGS
 from tests.defs.test_marks import COSTLIER, HOLDOUT, corrected, keys, planned
 from tests.defs.ui import LABELS, UI, why_it_failed
