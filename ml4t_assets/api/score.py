@@ -101,7 +101,7 @@ def score_study(
             account = Account.of(held and held.table, _last_prices(scorer, bar), capital, doubts)
         notes = _new_findings(scorer.resolved) if scorer.can_trade else []
         fits_run, day = run_if_needed(study, scorer), scorer.day(bar)
-        publication = scorer.publish(day)
+        publication = scorer.publish_day(day)
         advice, weights, trades = publication.advice, publication.advice.weights, None
         notes += [*_warnings(scorer, advice, asked), *filter(None, [publication.revision])]
         if account:

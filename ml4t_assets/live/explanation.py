@@ -119,10 +119,10 @@ def _parts(forecasts: Forecasts, rows: Ints, methods: dict[str, None]) -> Parts:
         "a blend is the mean of its members' z-scores, so parts are measured from their mean over the names"
     ] = None
     total: Parts = {}
-    for member in forecasts.members:
+    for member, share in zip(forecasts.members, forecasts.weights / forecasts.weights.sum(), strict=True):
         sd = _scores(member, rows).std(ddof=1)
         for name, part in _parts(member, rows, methods).items() if sd > 0 else ():
-            total[name] = total.get(name, 0) + (part - part.mean()) / sd / len(forecasts.members)
+            total[name] = total.get(name, 0) + share * (part - part.mean()) / sd
     return total
 
 

@@ -129,10 +129,17 @@ class Scorer:
         self.workspace.create()
         return TradingDay(self.scores, self.validated, bar, whole=whole)
 
-    def publish(self, day: date | TradingDay) -> Publication:
-        """Work out a day's weights, and add them to the record."""
-        trading = day if isinstance(day, TradingDay) else self.day(self.bar_of(day))
-        weights, is_latest = Weights(self.context, trading, self.anchored), trading.bar == self.bar_of(None)
+    def publish(self, day: date) -> Publication:
+        """Work out a day's weights and add them to the record. Nothing of that day stays in memory."""
+        trading, shared = self.day(self.bar_of(day)), dict(self.context.results)
+        publication = self.publish_day(trading)
+        self.scores.refits.release()
+        self.context.results = shared
+        return publication
+
+    def publish_day(self, day: TradingDay) -> Publication:
+        """The same, for a caller that has more to ask of the day."""
+        weights, is_latest = Weights(self.context, day, self.anchored), day.bar == self.bar_of(None)
         advice = weights.advice
         # Only now, since the tables stay in memory until they are stored. The run checked them for look-ahead.
         self.resolved.data.store()
@@ -140,8 +147,6 @@ class Scorer:
             PublishedAdvice(**dict(advice), strategy=self.traded.key, backfilled=not is_latest)
         )
         self._keep(weights, is_latest)
-        if trading is not day:
-            self.scores.refits.release()
         traded = {
             "model": self.traded.model,
             "strategy": self.traded.description,

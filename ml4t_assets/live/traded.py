@@ -88,7 +88,11 @@ def _verdict(resolved: ResolvedStudy, run: BacktestRun) -> str | None:
     """The latest on record. A new day makes the holdout longer, and scoring does not wait for that."""
     workspace, chosen = resolved.context.workspace, resolved.chosen
     for event in reversed(events_of(workspace.journal, Published)):
-        if event["slot"] != "assessment" or event["study"] != resolved.study.name:
+        # The version covers every setting, such as the refit policy, and none of the data.
+        if (event["study"], event.get("version")) != (
+            resolved.study.name,
+            resolved.assets["assessment"].version,
+        ):
             continue
         stored = workspace.store.find(Ref(*event["ref"]))
         row: Any = stored and stored.facts["rows"]["selections"][0]

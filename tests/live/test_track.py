@@ -12,7 +12,7 @@ from ml4t_assets.engine.context import RunContext
 from ml4t_assets.evaluation.monitoring import Expectation, cross_section, drifted
 from ml4t_assets.live.scorer import Scorer
 from ml4t_assets.progress import Progress
-from tests.live.days import DATES, START, command, ready
+from tests.live.days import DATES, START, command, ready, until
 
 NAMES = [f"S{number:03}" for number in range(20)]
 RNG = np.random.default_rng(5)
@@ -111,3 +111,17 @@ def test_a_feature_that_goes_missing_or_constant_is_found():
 
 def test_healthy_years_seldom_raise_an_alert():
     assert sum(bool(first_alerts(seed, 0.05, dies=False, every=21)) for seed in range(20)) <= 1
+
+
+def test_kept_names_and_an_overlays_exits_are_traded_as_the_backtest_trades_them(tmp_path):
+    rules = {"portfolios": [{"rule": "top_k", "k": 4, "swap": 1}], "overlays": [{"trailing_stop": 0.02}]}
+    study = ready(tmp_path, until(START + 17), last="assessment", backtest=rules)
+    study.deploy(
+        study.sql(
+            "SELECT backtest_hash FROM backtests WHERE stage = 'overlay' AND split = 'validation'"
+        ).item()
+    )
+    results = [study.score(as_of=day) for day in DATES[START : START + 18]]
+    assert any(each.exits for each in results if not each.rebalance)
+    nav = study.track().nav
+    np.testing.assert_allclose(nav["nav"], nav["backtest"], rtol=1e-12)
