@@ -24,7 +24,7 @@ _SHORT = ("reversal", "oscillators", "bar_shape", "price_volume", "liquidity")
 # A model's columns come in this order, however a study lists them, since their order can move a tree.
 FAMILIES: Mapping[str, Mapping[str, Any]] = {
     **{family: {} for family in ("us_equities", "etfs", "fx", *_LONG, *_SHORT)},
-    **{family: {} for family in ("alpha158", "market", "yields", "dollar")},
+    **{family: {} for family in ("alpha158", "recent_bars", "market", "yields", "dollar")},
     "garch": {"burn_in": 504, "refit": 63, "asymmetric": False},
     "hmm": {"burn_in": 756, "refit": 63, "source": "market"},
     "wasserstein": {"burn_in": 756, "refit": 63},
