@@ -191,10 +191,12 @@ def evaluate(
             )
     if report is not None:
         from ml4t_assets.api.scores_report import record_of, scores_facts, write_report
+        from ml4t_assets.market.quality import inspect_prices
 
         facts = scores_facts(scored, options, rates, backtester.holding_bars, index.name if index else None)
         record = record_of(backtest, market, strategy, index_returns, backtester.holding_bars)
-        write_report(Path(report), result, facts, record, market.dates[ranked.steps], daily_ic)
+        doubts = inspect_prices(*(each.table for each in read[1:]))
+        write_report(Path(report), result, facts, doubts, record, market.dates[ranked.steps], daily_ic)
     return result
 
 

@@ -12,6 +12,7 @@ from ml4t_assets.backtest.settings import Costs, Strategy
 from ml4t_assets.backtest.tables import trades_table
 from ml4t_assets.evaluation.bootstrap import Interval
 from ml4t_assets.evaluation.period import Period
+from ml4t_assets.findings import Finding
 from ml4t_assets.market.bars import Market
 from ml4t_assets.market.calendar import bars_per_year
 from ml4t_assets.report.data import Record, ScoresData
@@ -76,10 +77,12 @@ def write_report(
     path: Path,
     result: "Evaluation",
     facts: dict[str, str],
+    doubts: list[Finding],
     record: Record | None,
     ic_days: Dates,
     daily_ic: Floats,
 ) -> None:
+    """`doubts` are what a study would find in the same prices."""
     data = ScoresData(
         facts=facts,
         strategy=result.strategy,
@@ -87,7 +90,7 @@ def write_report(
         ic=Interval(result.ic_daily_mean, result.ic_low, result.ic_high),
         ic_days=ic_days,
         daily_ic=daily_ic,
-        findings=result.findings,
+        findings=[*(doubt.message for doubt in doubts), *result.findings],
         record=record,
     )
     with replacing(path) as partial:

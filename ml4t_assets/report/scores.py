@@ -46,8 +46,11 @@ def _tiles(record: Record, break_even_bps: float) -> Iterator[Tile]:
         yield Tile("Information ratio", number(ratio.estimate), f"95%: {bounds(ratio)}")
     yield Tile("Return a year", percent(own.cagr), f"benchmark {percent(benchmark.cagr)}")
     yield Tile("Deepest drawdown", percent(own.max_drawdown), f"benchmark {percent(benchmark.max_drawdown)}")
-    even = f"{break_even_bps:,.1f} bp" if break_even_bps > 0 else "none"
-    yield Tile("Break-even cost", even, f"a side, against {'the benchmark' if figures.long_only else 'cash'}")
+    rival = "the benchmark" if figures.long_only else "cash"
+    if break_even_bps > 0:
+        yield Tile("Break-even cost", f"{break_even_bps:,.1f} bp", f"a side, against {rival}")
+    elif break_even_bps == 0:
+        yield Tile("Break-even cost", "none", f"trails {rival} even free of cost")
 
 
 def _banner(record: Record | None, held: str) -> Banner:

@@ -145,6 +145,7 @@ def test_evaluate_writes_one_page(tmp_path, score, headline):
     assert re.search(rf"Sharpe\s+{number(result.sharpe)}", text)
     assert re.search(r"Daily, of 12 names.*every 5 bars; orders fill 1 bar later", text, flags=re.S)
     assert "The sample is short: over 1.6 years" in text
+    assert "None of the 12 symbols stops trading" in text
 
 
 def test_evaluate_never_writes_its_report_over_data(tmp_path):

@@ -55,7 +55,7 @@ def growth_chart(title: str, records: Sequence[Record], note: str = "", *, gross
         line("Strategy, after costs", days, net, _NET),
     ]
     low, high = min(net.min(), rival.min()), max(net.max(), rival.max())
-    scale = {"type": "log"} if low > 0 and high > 10 * low else {}
+    scale = {"type": "log", "dtick": "D2", "tickformat": ",~g"} if low > 0 and high > 10 * low else {}
     y_axis = axis("NAV" + ", log scale" * bool(scale), hoverformat=".3f", zeroline=False, **scale)
     return time_chart(title, lines, y_axis, note, holdout_days(records))
 
