@@ -31,7 +31,7 @@ def caveats(records: Sequence[Record], *, constructed: bool = False) -> Iterator
             "Cash is taken to earn nothing, so a book of low-risk assets is credited with their interest. "
             "A study's factor file with an rf column takes it out of the verdict."
         )
-    if figures.sharpe.estimate > _IMPLAUSIBLE_SHARPE and not constructed:
+    if max(figures.sharpe.estimate, figures.edge_sharpe.estimate) > _IMPLAUSIBLE_SHARPE and not constructed:
         yield "A Sharpe ratio this high is more often a leak or a stale price than a find. Run ml4t audit."
     yield from _crowding(pl.concat(record.positions for record in records))
     for record in records:

@@ -15,7 +15,8 @@ def blocks(selected: Selected) -> Iterator[Block]:
     yield Text(
         f"The selected strategy trades {number(selected.trial.turnover, ',.1f')} times its NAV a year, and pays "
         f"{selected.costs_assumed}. Below it is run again on validation at other levels, none of which competed. "
-        f"It breaks even where its compounded return is no more than that of {costs.against}."
+        f"It breaks even where its compounded return is no more than that of {costs.against}, "
+        "which is the same at every level."
     )
     for curve in costs.curves:
         title = f"Return over {costs.against}, by {curve.title.lower()}"

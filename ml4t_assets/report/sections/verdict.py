@@ -118,9 +118,12 @@ def _luck(selected: Selected, evidence: Evidence, verdict: Verdict) -> Answer:
     )
     if verdict.outcome == "skill" and not evidence.confidence >= DEFLATED_LEVEL:
         detail += " The verdict rests on the holdout."
-    return Answer(
-        "Is it more than luck?", *_ANSWERS[{"skill": 1, "loss": -1}.get(verdict.outcome, 0)], detail
+    if verdict.outcome == "contradicted":
+        detail += " The holdout does not confirm it."
+    answer = (
+        1 if verdict.outcome == "skill" else -1 if verdict.outcome == "loss" or luck.edge.ratio < 0 else 0
     )
+    return Answer("Is it more than luck?", *_ANSWERS[answer], detail)
 
 
 def _benchmark(selected: Selected, verdict: Verdict) -> Answer:

@@ -42,7 +42,6 @@ class About:
     name: str
     constructed: bool
     caveats: Sequence[str]
-    prices: str
     labels: Sequence[str]
     sample: str
     lag: int
@@ -56,7 +55,6 @@ class About:
             name=spec.name,
             constructed=spec.data_class == "CONSTRUCTED",
             caveats=spec.caveats,
-            prices=" and ".join(role for role in study.files() if role in ("prices", "options")),
             labels=spec.labels,
             sample=spec.sample,
             lag=spec.execution.lag,
@@ -135,7 +133,7 @@ class ReportSources:
         named = ", ".join([*symbols[:_NAMED_SYMBOLS], *"…" * (len(symbols) > _NAMED_SYMBOLS)])
         names = f"{counted(plan.n_symbols, 'name')} ({named})"
         return MarketData(
-            description=f"{bar_length(plan.bars_per_year).capitalize()} {about.prices} of {names}",
+            description=f"{bar_length(plan.bars_per_year).capitalize()} prices of {names}",
             start=plan.first_date,
             end=plan.validation.until,
             holdout=(plan.holdout_start, plan.holdout.until) if plan.holdout and plan.holdout_start else None,
