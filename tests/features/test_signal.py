@@ -14,6 +14,8 @@ from ml4t_assets.stages.results.assessment import Assessment
 from tests.features.computing import group_table
 from tests.in_process import invoke
 from tests.markets import random_market, random_prices
+from tests.options.markets import quoted_market
+from tests.options.test_study import study_in as study_of_straddles
 from tests.studies import ml4t, small_study
 
 CALM = "-Std($close / Ref($close, 1), 20)"
@@ -190,3 +192,21 @@ def test_the_command_does_not_load_dagster(study):
     arguments = ["signal", study.workspace.parent / "study.yaml", CALM, "--workspace", study.workspace]
     done = ml4t(*arguments, env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"})
     assert done.returncode == 0 and "ml4t_assets.api.signal" in done.stderr and "dagster" not in done.stderr
+
+
+def test_monthly_bars_have_horizons_and_features_in_months(tmp_path):
+    days = PRICES["timestamp"].unique().sort()
+    months = (np.datetime64("1985-02") + np.arange(len(days))).astype("datetime64[D]") - 1
+    monthly = PRICES.with_columns(pl.col("timestamp").replace(days, pl.Series(months)))
+    changes = {"labels": ["fwd_ret_1d"], "features": ["momentum"], "holdout": {"last": 60}}
+    idea = small_study(tmp_path, monthly, **changes).signal("Ref($close, 1) / Ref($close, 12)")
+    assert [each.name for each in idea.ic_by_horizon] == ["1", "3"]
+    assert idea.closest_features["skip_12"] == pytest.approx(1)
+
+
+def test_an_idea_on_straddles_is_judged_on_their_returns(tmp_path):
+    # The last six stocks' options are priced at 1.6 times their volatility.
+    prices, chains = quoted_market([0] * 6 + [0.6] * 6, n_dates=270, seed=6)
+    idea = study_of_straddles(tmp_path, prices, chains).signal("$iv / $rv_21d")
+    assert idea.outcome == "predicts" and idea.strategy.startswith("sell straddles on the top 20%")
+    assert idea.closest_features["iv_to_rv"] == pytest.approx(1)
