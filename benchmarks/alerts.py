@@ -4,7 +4,7 @@
 
 Each seed is a market of 50 names with fat tails and clustered volatility. A persistent signal forecasts returns. Its
 best and worst ten are held, and its IC is measured on a 5-bar label. Four years of validation set the expectations,
-and the year after is looked at on every bar. The features that are watched for drift are the signal, each name's
+and the year after is watched. The features that are watched for drift are the signal, each name's
 volatility and the market's.
 """
 
@@ -60,9 +60,12 @@ def main() -> None:
     parser.add_argument("--first-seed", type=int, default=1000)
     options = parser.parse_args()
     seeds = range(options.first_seed, options.first_seed + options.years)
-    healthy = [first_alerts(seed, 0.05, dies=False) for seed in seeds]
-    kinds = dict(Counter(kind for year in healthy for kind in year))
-    print(f"Healthy years with any alert: {sum(map(bool, healthy))} of {len(healthy)} {kinds}")
+    for looks, every in (("on every bar", 1), ("each month", 21), ("at the year's end", YEAR)):
+        healthy = [first_alerts(seed, 0.05, dies=False, every=every) for seed in seeds]
+        kinds = dict(Counter(kind for year in healthy for kind in year))
+        print(
+            f"Healthy years with any alert, looked at {looks}: {sum(map(bool, healthy))} of {len(healthy)} {kinds}"
+        )
     for strength in (0.02, 0.05, 0.1):
         dead = [first_alerts(seed, strength, dies=True, every=5) for seed in seeds[: len(seeds) // 3]]
         found = [

@@ -98,7 +98,7 @@ def score_study(
         if held is not None or capital is not None:
             scorer.study.instrument.check_account()
             doubts = doubtful_prices(scorer.scores.refits.snapshot(bar).dataset.market)
-            account = Account.of(held and held.table, _last_prices(scorer, bar), capital, doubts)
+            account = Account.of(held.table if held else None, _last_prices(scorer, bar), capital, doubts)
         notes = _new_findings(scorer.resolved) if scorer.can_trade else []
         fits_run, day = run_if_needed(study, scorer), scorer.day(bar)
         publication = scorer.publish_day(day)

@@ -8,8 +8,7 @@ from scipy.special import stdtrit
 
 from ml4t_assets.arrays import Floats, Ints
 
-# The chance that one look at one window finds a healthy series too low. Someone who looks at every window on
-# every bar is then misled in about one year in 70.
+# The chance that one look at one window finds a healthy series too low. It is small because people look daily.
 LEVEL = 4e-4
 # A window's length, in years. The whole record is a window too.
 WINDOWS = (1 / 12, 1 / 4, 1 / 2, 1.0, 2.0)

@@ -90,7 +90,7 @@ def _feature_alerts(day: TradingDay) -> Iterator[Alert]:
 
 
 def _cross_sections(features: Features, names: list[str], steps: Ints) -> Floats:
-    starts, stops = (features.grid.step.searchsorted(steps, side) for side in ("left", "right"))  # type: ignore[call-overload]
+    starts, stops = (features.grid.step.searchsorted(steps, side) for side in ("left", "right"))
     rows = np.concatenate([np.arange(*span) for span in zip(starts, stops, strict=True)])
     sampled = np.column_stack([features.values([name])[rows, 0] for name in names])
     return np.array([cross_section(each) for each in np.split(sampled, np.cumsum(stops - starts)[:-1])])

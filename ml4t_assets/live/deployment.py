@@ -101,7 +101,7 @@ class Deployment(BaseModel):
             event="deployed",
             study=named.name,
             record=_own_record(named, workspace),
-            file=study.file and os.path.relpath(study.file, workspace.root),
+            file=os.path.relpath(study.file, workspace.root) if study.file else None,
             deployment=self.model_dump(mode="json"),
         )
         workspace.journal.append([event])

@@ -30,6 +30,7 @@ from ml4t_assets.stages.strategy.refits import refits_of
 from ml4t_assets.study.definition import Definition
 from ml4t_assets.study.record import record_name
 from ml4t_resources.gpu import Gpu
+from ml4t_resources.store import Ref
 
 NO_VERDICT = "There is no verdict yet, since the study's report has not been made. `ml4t run` makes it."
 
@@ -188,7 +189,9 @@ class Scorer:
         """Tell `gc` of the day's weights, and of what tomorrow's will reuse."""
         journal, data, name = self.workspace.journal, self.resolved.data, f"{self.name}_live"
         as_of, prices = str(weights.advice.as_of), data.sources["prices"].facts["table"]
-        slots = {f"weights:{as_of}": []} | ({"latest": [*weights.uses(), *data.refs]} if is_latest else {})
+        slots: dict[str, list[Ref]] = {f"weights:{as_of}": []} | (
+            {"latest": [*weights.uses(), *data.refs]} if is_latest else {}
+        )
         record = None if self.study.experiment else self.name
         with journal.transaction() as pending:
             # The vendor's next rescaling is reconciled with the prices of the study's last run.

@@ -127,7 +127,7 @@ def _decisions(
 
 def _traded(day: TradingDay, decisions: Sequence[tuple[int, dict[str, float], set[str]]]) -> Floats:
     """The net return of these decisions on each of the market's bars."""
-    market, latest = day.dataset.market, {bar: rest for bar, *rest in decisions}
+    market, latest = day.dataset.market, {bar: (held, kept) for bar, held, kept in decisions}
     rows = [
         (bar, name, weight, name in kept)
         for bar, (held, kept) in latest.items()

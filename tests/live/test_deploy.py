@@ -12,9 +12,13 @@ from ml4t_assets import Study
 from ml4t_assets.engine.context import RunContext
 from ml4t_assets.errors import InputError
 from ml4t_assets.live import record
+from ml4t_assets.live.deployment import settings_of
 from ml4t_assets.live.scorer import Scorer
 from ml4t_assets.progress import Progress
 from ml4t_assets.run.maintenance import collect
+from ml4t_assets.study.definition import load_study
+from ml4t_assets.study.shipped import shipped_studies
+from ml4t_assets.study.spec import StudySpec
 from ml4t_resources.errors import DamagedError
 from tests.live.days import DATES, START, command, ready, until
 from tests.markets import random_prices
@@ -257,3 +261,32 @@ def test_plugins_and_what_they_read_are_pinned(tmp_path, monkeypatch):
     shutil.rmtree(study.workspace / "deployments")
     with pytest.raises(DamagedError, match="deploy again"):
         study.score()
+
+
+def test_a_deployed_optimiser_survives_gc_and_a_correction_gives_what_a_fresh_workspace_gives(tmp_path):
+    settings = {
+        "labels": ["fwd_ret_5d", "fwd_ret_2d"],
+        "backtest": {"portfolios": ["optimiser"], "cost_bps": 1},
+    }
+    study = ready(tmp_path / "used", until(START + 24), last="assessment", **settings)
+    study.deploy()
+    ready(tmp_path / "used", until(START + 25), models=["ridge_1e4"])
+    collect(study.workspace, Progress(), delete=True)
+    assert study.score().fits_run == 0
+    wrong = (pl.col("symbol") == "S003") & (pl.col("timestamp") == DATES[250])
+    corrected = until(START + 25).with_columns(
+        close=pl.col("close") * pl.when(wrong).then(1.005).otherwise(1.0)
+    )
+    corrected.write_parquet(tmp_path / "used" / "prices.parquet")
+    result = study.score()
+    assert (
+        result.revised and result.weights == ready(tmp_path / "fresh", corrected, **settings).score().weights
+    )
+    collect(study.workspace, Progress(), delete=True)
+    assert study.score(capital=1000).fits_run == 0
+
+
+@pytest.mark.parametrize("name", shipped_studies())
+def test_every_shipped_studys_settings_survive_being_pinned(name):
+    study = load_study(name)
+    assert StudySpec.model_validate(json.loads(json.dumps(settings_of(study)))) == study.spec
