@@ -30,9 +30,8 @@ if TYPE_CHECKING:
 # Bars that a long weekend can pass over before the prices count as out of date.
 _BARS_BEHIND = 4
 # What `Score` takes from the day's advice as it is.
-_ADVISED = (
-    "as_of contracts scored_on rebalance last_rebalance next_rebalance exits closed stale trained_until"
-)
+_SCHEDULE = ("as_of", "scored_on", "rebalance", "last_rebalance", "next_rebalance", "trained_until")
+_NAMES = ("contracts", "exits", "closed", "stale")
 
 
 @dataclass(frozen=True)
@@ -116,7 +115,7 @@ def score_study(
         study.progress.note(note)
     return Score(
         study=scorer.study.name,
-        **{name: getattr(advice, name) for name in _ADVISED.split()},
+        **{name: getattr(advice, name) for name in (*_SCHEDULE, *_NAMES)},
         weights=weights,
         trades=trades,
         blocked={name: doubt.reason for name, doubt in doubts.items()},

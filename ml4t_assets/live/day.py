@@ -108,6 +108,14 @@ class TradingDay:
         """What the rule is given for today's target, with the backtest's own holdings."""
         return self._last_decision[1]._replace(explain=True)
 
+    @property
+    def model_scores(self) -> dict[str, float]:
+        """The scores behind today's target as the model gives them, before the rule makes them neutral."""
+        keys = self.setup.keys
+        rows = keys.panel.grid.bars(keys.rows) == self.decision.bar
+        scores = self.predictions[0].values()[rows].tolist()
+        return dict(zip(self.tickers(self.decision.symbol), scores, strict=True))
+
     def target(self, account: Account | None = None) -> Target:
         """Today's target, from the backtest's own holdings or from an account's."""
         decision = self.decision

@@ -100,7 +100,7 @@ class Weights(Artifact):
     def build(self, folder: Path) -> Contents:
         day, market = self.day, self.day.dataset.market
         dates, decision, target = market.dates, day.decision, day.target()
-        weights, scored = day.by_ticker(target.weight), np.isfinite(decision.score)
+        weights = day.by_ticker(target.weight)
         timetable, counted = day.timetable, day.scheduled
         if not self.anchored:  # Without a fixed bar to count from, every scored date is the first.
             counted = day.scored
@@ -116,9 +116,7 @@ class Weights(Artifact):
             scored_on=dates[decision.bar].item(),
             weights=weights,
             rebalance=timetable.is_new(dates, counted),
-            scores=dict(
-                zip(day.tickers(decision.symbol[scored]), decision.score[scored].tolist(), strict=True)
-            ),
+            scores=day.model_scores,
             kept=day.tickers(np.flatnonzero(kept)),
             kept_since=dates[day.deciding[-2]].item() if kept.any() and len(day.deciding) > 1 else None,
             binding=list(target.binding),
