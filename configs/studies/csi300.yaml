@@ -1,4 +1,4 @@
-# The members of China's CSI 300 against the index, on the terms of Qlib's benchmark. See docs/qlib.md.
+# The members of China's CSI 300 against the index, on the terms of Qlib's benchmark. See benchmarks/qlib.md.
 name: csi300
 prices: $ML4T_DATA/csi300.parquet
 universe: {members: $ML4T_DATA/csi300_members.csv}
