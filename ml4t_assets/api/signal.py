@@ -29,6 +29,7 @@ from ml4t_assets.panel.grid import Grid
 from ml4t_assets.stages.data.features import features_of
 from ml4t_assets.stages.data.idea_inputs import IdeaInputs
 from ml4t_assets.stages.data.panels import Keys, Panel
+from ml4t_assets.stages.data.stored_market import StoredMarket
 from ml4t_assets.stages.data.study_data import StudyData
 from ml4t_assets.stages.forecast.comparison import Comparer
 from ml4t_assets.stages.forecast.prediction_sets import PredictionSet
@@ -146,9 +147,12 @@ class IdeaTest:
         with replacing(path) as partial:
             partial.write_text(render(page), encoding="utf-8")
 
-    @property
+    @cached_property
     def dataset(self) -> Dataset:
-        return self.data.validation.dataset
+        snapshot = self.data.validation
+        if stored := StoredMarket(self.data.context, snapshot).load():
+            snapshot.market = stored
+        return snapshot.dataset
 
     @cached_property
     def keys(self) -> Keys:
@@ -211,6 +215,7 @@ class IdeaTest:
                 self.data.context.progress.note(finding.message)
             refuse_look_ahead(self.data.validation)
         self.data.store()
+        StoredMarket(self.data.context, self.data.validation).make()
 
     def _record(self, ic: float, net_sharpe: float) -> int:
         """Add it to the journal, and count the ideas there."""

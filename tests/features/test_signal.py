@@ -2,6 +2,7 @@
 
 import json
 import os
+from dataclasses import astuple
 from datetime import date
 
 import numpy as np
@@ -10,6 +11,7 @@ import pytest
 
 from benchmarks.verdicts import materialize
 from ml4t_assets.errors import InputError
+from ml4t_assets.stages.data.stored_market import StoredMarket
 from ml4t_assets.stages.results.assessment import Assessment
 from tests.features.computing import group_table
 from tests.in_process import invoke
@@ -210,3 +212,17 @@ def test_an_idea_on_straddles_is_judged_on_their_returns(tmp_path):
     idea = study_of_straddles(tmp_path, prices, chains).signal("$iv / $rv_21d")
     assert idea.outcome == "predicts" and idea.strategy.startswith("sell straddles on the top 20%")
     assert idea.closest_features["iv_to_rv"] == pytest.approx(1)
+
+
+def test_the_stored_market_is_the_one_that_was_settled(tmp_path):
+    misprint = pl.when(pl.int_range(pl.len()) == 100).then(1000).otherwise(1)
+    data = (
+        study_in(tmp_path, PRICES.with_columns(pl.col("open", "high", "low", "close") * misprint))
+        .fitted()
+        .data
+    )
+    data.store()
+    artifact, settled = StoredMarket(data.context, data.validation), data.validation.market
+    artifact.make()
+    assert settled.jumps and settled.findings
+    np.testing.assert_equal(astuple(artifact.load()), astuple(settled))

@@ -95,9 +95,16 @@ class Snapshot:
             return self._same_day.dataset
         return self.study.instrument.dataset(self._shares(), self.table)
 
+    @cached_property
+    def market(self) -> Market:
+        """The settled prices, before the instrument's dataset changes any. It may be set to a stored copy."""
+        corrections = self.table("corrections") if "corrections" in self.sources else None
+        return Market.from_prices(
+            self.table("prices"), corrections, screen=self.study.instrument.screens_prices
+        )
+
     def _shares(self) -> Dataset:
-        study, corrections = self.study, self.table("corrections") if "corrections" in self.sources else None
-        market = Market.from_prices(self.table("prices"), corrections, screen=study.instrument.screens_prices)
+        study, market = self.study, self.market
         return Dataset(
             market=market,
             universe=study.spec.universe.rules(),
@@ -131,7 +138,8 @@ class Snapshot:
 
     def release(self) -> None:
         """Let go of the matrices. They are rebuilt if they are needed again."""
-        vars(self).pop("dataset", None)
+        for name in ("dataset", "market"):
+            vars(self).pop(name, None)
         if self._same_day:
             self._same_day.release()
 
