@@ -9,7 +9,7 @@ from ml4t_assets.engine.asset import PHASES, Phase
 from ml4t_assets.errors import FitError, InputError
 from ml4t_assets.evaluation.period import PeriodFigures
 from ml4t_assets.notebook import Displayed
-from ml4t_assets.report.wording import number, percent
+from ml4t_assets.report.wording import earnings, number
 from ml4t_assets.run.resolved import ResolvedStudy
 from ml4t_assets.run.run import Run
 from ml4t_assets.run.validation_report import export, validation_report
@@ -131,13 +131,9 @@ def _record(assessment: Assessment) -> dict[str, str]:
 
 
 def _beside_the_benchmark(figures: PeriodFigures) -> str:
-    own, other = figures.performance, figures.benchmark_performance
-    earned, rival = (own.cagr, other.cagr) if figures.spans_a_year else (own.total_return, other.total_return)
-    words = (
-        f"{percent(earned, '+.1%')} {'a year' if figures.spans_a_year else 'in all'} "
-        f"(benchmark {percent(rival, '+.1%')}), Sharpe {number(own.sharpe)} (benchmark {number(other.sharpe)})"
-    )
-    return words + f", information ratio {number(figures.information_ratio.estimate)}" * figures.long_only
+    own, other = number(figures.sharpe.estimate), number(figures.benchmark_sharpe.estimate)
+    words = f"{' '.join(earnings(figures))}. Sharpe {own}; benchmark {other}"
+    return words + f". Information ratio {number(figures.information_ratio.estimate)}" * figures.long_only
 
 
 def _best_ic(resolved: ResolvedStudy) -> list[dict[str, Any]]:

@@ -22,6 +22,7 @@ class PeriodFigures:
     """Annual figures, net of costs. Those that involve the benchmark use the days that it has.
 
     Attributes:
+        benchmark_bars, shared_return: how many days the benchmark has, and the strategy's total return on those.
         over_benchmark: the strategy's Sharpe ratio less the benchmark's.
         edge_sharpe, edge_p: of the return with the benchmark hedged out, and how often luck matches it.
         information_ratio, tracking_error: against the benchmark if `long_only`, and otherwise against cash.
@@ -33,6 +34,8 @@ class PeriodFigures:
     end: date
     bars: int
     bars_per_year: int
+    benchmark_bars: int
+    shared_return: float
     performance: Performance
     benchmark_performance: Performance
     sharpe: Interval
@@ -46,11 +49,6 @@ class PeriodFigures:
     beta: float
     long_only: bool
     net_of_interest: bool
-
-    @property
-    def spans_a_year(self) -> bool:
-        """Whether a return a year says more than the total would. A few bars short of a year will do."""
-        return self.bars >= 0.95 * self.bars_per_year
 
 
 @dataclass(frozen=True)
@@ -112,6 +110,8 @@ class Period:
             end=self.days[-1].item(),
             bars=len(self.days),
             bars_per_year=year,
+            benchmark_bars=len(shared),
+            shared_return=performance(self.returns[shared], year).total_return,
             performance=performance(self.returns, year, self.cash_rate),
             benchmark_performance=performance(self.benchmark[shared], year, self.cash_rate),
             sharpe=sharpe_interval(self.over_cash, year, holding),

@@ -11,7 +11,18 @@ from ml4t_assets.report.caveats import caveats
 from ml4t_assets.report.charts import BLUE, axis, line, time_chart
 from ml4t_assets.report.data import Record, ScoresData
 from ml4t_assets.report.sections import holdings, returns
-from ml4t_assets.report.wording import bounds, counted, ic, number, percent, probability, side, span
+from ml4t_assets.report.wording import (
+    bounds,
+    counted,
+    earnings,
+    ic,
+    number,
+    percent,
+    probability,
+    side,
+    span,
+    totals,
+)
 
 
 def scores_page(scores: ScoresData) -> Page:
@@ -44,7 +55,7 @@ def _tiles(record: Record, break_even_bps: float) -> Iterator[Tile]:
     if figures.long_only:
         ratio = figures.information_ratio
         yield Tile("Information ratio", number(ratio.estimate), f"95%: {bounds(ratio)}")
-    yield Tile("Return a year", percent(own.cagr), f"benchmark {percent(benchmark.cagr)}")
+    yield Tile("Return", *earnings(figures))
     yield Tile("Deepest drawdown", percent(own.max_drawdown), f"benchmark {percent(benchmark.max_drawdown)}")
     rival = "the benchmark" if figures.long_only else "cash"
     if break_even_bps > 0:
@@ -61,16 +72,13 @@ def _banner(record: Record | None, held: str) -> Banner:
             "There is nothing to judge.", ["The scores held no position, or for too few bars."], "plain"
         )
     figures = record.figures
-    total, benchmark = figures.performance.total_return, figures.benchmark_performance.total_return
-    earned = (
-        f"They returned {percent(total, '+,.1%')}, and the benchmark {percent(benchmark, '+,.1%')}. {held}"
-    )
+    earned = f"They returned {totals(figures)}. {held}"
     chance = (
         f"With the benchmark hedged out, the chance that luck does as well is {probability(figures.edge_p)}."
     )
     if figures.edge_p <= HOLDOUT_LEVEL and side(figures.edge_sharpe) <= 0:
         chance = f"With the benchmark hedged out, the Sharpe ratio's 95% interval is {bounds(figures.edge_sharpe)}."
-    if total < 0:
+    if figures.performance.total_return < 0:
         return Banner("These scores lost money.", [earned, chance], "bad")
     if not figures.edge_p <= HOLDOUT_LEVEL or side(figures.edge_sharpe) <= 0:
         return Banner("This cannot be told from luck.", [earned, chance], "unclear")

@@ -6,6 +6,7 @@ from datetime import date
 from typing import Protocol, Self
 
 from ml4t_assets.evaluation.bootstrap import Interval
+from ml4t_assets.evaluation.period import PeriodFigures
 
 UNDEFINED = "undefined"
 
@@ -111,6 +112,29 @@ def counted(total: int, noun: str, plural: str = "") -> str:
 def listed(words: Iterable[object]) -> str:
     *others, last = map(str, words)
     return f"{', '.join(others)} and {last}" if others else last
+
+
+def earnings(figures: PeriodFigures) -> tuple[Figure, str]:
+    """A period's return, and the words that follow it. Much less than a year is not annualised."""
+    own, other = figures.performance, figures.benchmark_performance
+    yearly = figures.bars >= 0.95 * figures.bars_per_year
+    earned, rival = (own.cagr, other.cagr) if yearly else (own.total_return, other.total_return)
+    partial = f" on {figures.benchmark_bars:,} of {figures.bars:,} bars" * (
+        figures.benchmark_bars < figures.bars
+    )
+    return percent(
+        earned, "+.1%"
+    ), f"{'a year' if yearly else 'in all'}; benchmark {percent(rival, '+.1%')}{partial}"
+
+
+def totals(figures: PeriodFigures) -> str:
+    """The total return beside the benchmark's, on the same days: what follows "it returned"."""
+    own, other = (
+        percent(each, "+,.1%") for each in (figures.shared_return, figures.benchmark_performance.total_return)
+    )
+    partial = figures.benchmark_bars < figures.bars
+    days = f"on the {counted(figures.benchmark_bars, 'bar')} that the benchmark has" if partial else "in all"
+    return f"{own} {days}, and the benchmark {other}"
 
 
 def bar_length(bars_per_year: int) -> str:

@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 import pytest
 
+from benchmarks.verdicts import materialize
 from ml4t_assets import evaluate
 from ml4t_assets.errors import InputError
 from ml4t_assets.report.alt_text import alt_text
@@ -96,6 +97,27 @@ def test_a_run_until_the_backtests_has_a_report_that_no_holdout_price_can_change
     assert list(result.record) == ["Validation"]
     assert study.sql("SELECT count(*) FROM prediction_sets WHERE split = 'holdout'").item() == 0
     assert not study.fitted().data.trial_record.holdout_attempts()
+
+
+def test_a_jump_that_was_held_and_a_benchmark_that_ends_early_are_beside_the_verdict(tmp_path):
+    prices = random_prices()
+    index = prices.filter(symbol="S000").head(370).select("timestamp", "symbol", "close")
+    index.write_csv(tmp_path / "index.csv")
+    jump = (
+        pl.when(pl.col("symbol") == "S001", pl.col("timestamp") > pl.date(2016, 3, 1)).then(7.3).otherwise(1)
+    )
+    prices = prices.with_columns(pl.col("open", "high", "low", "close") * jump)
+    study = small_study(tmp_path, prices, models=["ols"], benchmark="index.csv", backtest={"top_k": [12]})
+    materialize(study, "report")
+    page = (study.workspace / "reports" / "small.html").read_text(encoding="utf-8")
+    opening = words(page.partition('id="returns"')[0])
+    assert re.search(
+        r"Validation: The strategy held through jumps .* S001 on 2016-03-02 .* of its profit", opening
+    )
+    query = "SELECT net_return FROM nav JOIN backtests USING (backtest_hash) WHERE split = 'holdout'"
+    returns = study.sql(f"{query} ORDER BY timestamp").drop_nulls()
+    total = (1 + returns["net_return"][:28]).product() - 1
+    assert f"returned {total:+.1%} on the 28 bars that the benchmark has" in opening
 
 
 def test_a_report_of_validation_does_not_replace_a_whole_one_that_is_up_to_date(finished, tmp_path):

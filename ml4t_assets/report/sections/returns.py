@@ -46,12 +46,13 @@ def holdout_days(records: Sequence[Record]) -> Dates | None:
 
 def growth_chart(title: str, records: Sequence[Record], note: str = "", *, gross: bool = False) -> Chart:
     """The strategy after costs, beside the benchmark or else beside itself before costs."""
-    rival = growth(np.concatenate([record.gross if gross else record.benchmark for record in records]))
+    other = np.concatenate([record.gross if gross else record.benchmark for record in records])
+    rival = growth(other)
     days, net = all_days(records), growth(_net(records))
     lines = [
         line("Before costs", days, rival, {"color": PALE_BLUE, "width": 1.5})
         if gross
-        else line("Benchmark", days, rival, _BENCHMARK),
+        else line("Benchmark", days, np.where(np.isnan(other), np.nan, rival), _BENCHMARK),
         line("Strategy, after costs", days, net, _NET),
     ]
     low, high = min(net.min(), rival.min()), max(net.max(), rival.max())
@@ -123,7 +124,8 @@ def _drawdown_table(records: Sequence[Record]) -> Table:
 
 
 def _compounded(returns: Floats) -> float:
-    return math.nan if np.isnan(returns).all() else float(growth(returns)[-1] - 1)
+    """Undefined if more than the odd bar has no return."""
+    return math.nan if np.isnan(returns).mean() > 0.05 else float(growth(returns)[-1] - 1)
 
 
 def _years(records: Sequence[Record]) -> Iterator[tuple[list[str], Record, Ints]]:

@@ -9,7 +9,18 @@ from ml4t_assets.report.caveats import caveats
 from ml4t_assets.report.data import ReportData, Selected
 from ml4t_assets.report.sections import costs
 from ml4t_assets.report.sections.returns import growth_chart
-from ml4t_assets.report.wording import bounds, counted, ic, number, percent, probability, side, span
+from ml4t_assets.report.wording import (
+    bounds,
+    counted,
+    earnings,
+    ic,
+    number,
+    percent,
+    probability,
+    side,
+    span,
+    totals,
+)
 
 _TONES: dict[str, Tone] = {"skill": "good", "luck": "unclear", "benchmark": "unclear"}
 _ANSWERS: dict[int, tuple[str, Tone]] = {1: ("Yes", "good"), 0: ("Unproven", "unclear"), -1: ("No", "bad")}
@@ -84,13 +95,7 @@ def _facts(study: ReportData) -> dict[str, str]:
 
 def _tiles(selected: Selected, evidence: Evidence) -> Iterator[Tile]:
     for record in selected.records:
-        own, benchmark = record.figures.performance, record.figures.benchmark_performance
-        if record.figures.spans_a_year:
-            note = f"a year; benchmark {percent(benchmark.cagr, '+.1%')}"
-            yield Tile(f"{record.name} return", percent(own.cagr, "+.1%"), note)
-        else:
-            note = f"in all; benchmark {percent(benchmark.total_return, '+.1%')}"
-            yield Tile(f"{record.name} return", percent(own.total_return, "+.1%"), note)
+        yield Tile(f"{record.name} return", *earnings(record.figures))
     for record in selected.records:
         by_active = evidence.by_information_ratio
         ratio = record.figures.information_ratio if by_active else record.figures.sharpe
@@ -128,15 +133,12 @@ def _luck(selected: Selected, evidence: Evidence, verdict: Verdict) -> Answer:
 
 def _benchmark(selected: Selected, verdict: Verdict) -> Answer:
     figures, tested = selected.records[-1].figures, len(selected.records) > 1
-    own, benchmark = figures.performance.total_return, figures.benchmark_performance.total_return
-    detail = (
-        f"On {'the holdout' if tested else 'validation'} it returned {percent(own, '+,.1%')} in all, and the "
-        f"benchmark {percent(benchmark, '+,.1%')}. "
-    )
+    detail = f"On {'the holdout' if tested else 'validation'} it returned {totals(figures)}. "
     gap = figures.information_ratio if figures.long_only else figures.over_benchmark
     detail += "Its information ratio is" if figures.long_only else "Its Sharpe ratio less the benchmark's is"
     detail += f" {number(gap.estimate, '+.2f')} (95%: {bounds(gap, '+.2f')}), and its beta is {number(figures.beta)}."
-    answer = -1 if figures.long_only and own < benchmark else _sign(gap)
+    trails = figures.shared_return < figures.benchmark_performance.total_return
+    answer = -1 if figures.long_only and trails else _sign(gap)
     if answer > 0 and not tested and verdict.outcome != "skill":
         answer, detail = 0, f"{detail} It was picked on those dates."
     return Answer("Does it beat the benchmark?", *_ANSWERS[answer], detail)
