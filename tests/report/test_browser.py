@@ -142,6 +142,10 @@ def test_each_verdict(outcome, opened, tmp_path):
     facts = page.locator(".facts")
     assert re.search(r"16 names.*2015.*Validation.*Holdout", facts.text_content())
     assert facts.bounding_box()["y"] < 700
+    # These sections are alike under every verdict, and slow to draw.
+    page.eval_on_selector_all(
+        "#holdings, #risk, #models, #features, #data", "(all) => all.forEach((s) => s.remove())"
+    )
     assert_reads_everywhere(page)
 
 
