@@ -15,13 +15,15 @@ from ml4t_assets.defs.names import KEY_SUFFIXES, asset_key, identifier, observe_
 from ml4t_assets.defs.resources import default_resources
 from ml4t_assets.defs.schedules import schedules_of
 from ml4t_assets.defs.sensors import sensor_of
-from ml4t_assets.defs.studies import likely_name, named_studies, overrides
-from ml4t_assets.errors import InputError
+from ml4t_assets.defs.studies import named_studies, overrides
+from ml4t_assets.errors import InputError, Ml4tError
 from ml4t_assets.live.deployment import deployed_study
 from ml4t_assets.run.assets import assets_of
 from ml4t_assets.study.definition import Definition, load_study
 from ml4t_assets.study.shipped import shipped_studies
+from ml4t_assets.study.spec import plain_form, plain_name
 from ml4t_assets.study.workspace_path import workspace_path
+from ml4t_assets.study.yaml_text import parse_yaml
 
 FIRST_STUDY = "quickstart"
 
@@ -104,6 +106,13 @@ def _description(study: Definition) -> str:
     )
 
 
+def _likely_name(study: str) -> str:
+    """The name of a study that does not load: the one in its file if that can be read, and else the file's."""
+    with suppress(Ml4tError, OSError, KeyError, TypeError, ValueError):
+        return plain_name(parse_yaml(Path(study).read_bytes(), study)["name"])
+    return plain_form(Path(study).stem)
+
+
 def _faulty_study(name: str, error: Exception) -> dg.Definitions:
     """Stands in for a study that does not load, so that its message shows and the other studies stay."""
 
@@ -127,7 +136,7 @@ def definitions_of(studies: Studies, running: bool) -> dg.Definitions:
         if isinstance(study, Definition):
             parts.append(study_definitions(study, running))
             continue
-        name = likely_name(origin)
+        name = _likely_name(origin)
         while identifier(name) in taken:
             name += "_again"
         taken.add(identifier(name))

@@ -1,8 +1,9 @@
 """Starting the UI's runs without the second that importing Dagster takes."""
 
 import multiprocessing
+import os
 import signal
-from contextlib import suppress
+from contextlib import redirect_stderr, suppress
 from multiprocessing import forkserver
 from threading import Thread
 from typing import Any
@@ -13,9 +14,13 @@ from dagster._cli.api import execute_run_command
 from dagster._grpc.types import ExecuteRunArgs
 
 from ml4t_assets.defs.instance import process_of, process_tag
+from ml4t_assets.defs.studies import named_studies
+from ml4t_assets.study.shipped import shipped_studies
 
 # Libraries only. Our own modules are imported by each run, so that it runs the code that its hashes name.
-_PRELOADED = ["dagster", "dagster._cli.api", "dagster._core.storage.sqlite_storage", "numba", "duckdb"]
+# Polars is left out too: it starts threads, which a fork would lose.
+_PRELOADED = ["dagster", "dagster._cli.api", "dagster._core.storage.sqlite_storage", "upath"]
+_PRELOADED += ["numba", "duckdb", "scipy.linalg", "scipy.special"]
 
 
 def prepare_to_launch() -> None:
@@ -32,7 +37,7 @@ class ForkingRunLauncher(dg.DefaultRunLauncher):
         arguments = ExecuteRunArgs(context.job_code_origin, run.run_id, self._instance.get_ref())
         prepare_to_launch()
         process = multiprocessing.get_context("forkserver").Process(
-            target=_execute, args=(dg.serialize_value(arguments),)
+            target=_execute, args=(dg.serialize_value(arguments), _studies_of(run))
         )
         process.start()
         self._instance.add_run_tags(run.run_id, process_tag(process.pid))
@@ -57,5 +62,15 @@ class ForkingRunLauncher(dg.DefaultRunLauncher):
             self._instance.report_run_failed(run, f"Its process ended with the code {process.exitcode}.")
 
 
-def _execute(arguments: str) -> None:
-    execute_run_command.main([arguments])
+def _studies_of(run: dg.DagsterRun) -> list[str]:
+    """The studies that a run must load. Of the shipped ones that is its own, since all of them take seconds."""
+    names = {run.job_name, *(key.path[0] for key in run.asset_selection or ())}
+    return named_studies() or [
+        each for each in shipped_studies() if any(name.startswith(each) for name in names)
+    ]
+
+
+def _execute(arguments: str, studies: list[str]) -> None:
+    os.environ["ML4T_STUDIES"] = os.pathsep.join(studies)
+    with open(os.devnull, "w") as nowhere, redirect_stderr(nowhere):  # The run's log is in the UI.
+        execute_run_command.main([arguments])

@@ -17,6 +17,7 @@ from ml4t_assets.errors import InputError
 from ml4t_assets.live.alerts import ALERTS
 from ml4t_assets.live.scorer import Scorer
 from ml4t_assets.live.track import track
+from ml4t_assets.live.wording import some
 from ml4t_assets.run.run import Run
 from ml4t_assets.stages.data.sources import TABLE
 from ml4t_assets.study.definition import Definition
@@ -58,6 +59,7 @@ def live_assets(study: Definition, is_pinned: bool = False) -> dg.AssetsDefiniti
         required_resource_keys={"workspace", *(["gpu"] if study.has_networks else [])},
     )
     def live(context: dg.AssetExecutionContext):  # type: ignore[no-untyped-def]  # noqa: ANN202
+        chosen = set(partitions_of(context))  # Now, since new data can remove a day.
         with as_failures():
             gpu = context.resources.gpu.guard() if study.has_networks else None
             scorer = Scorer(study, context.resources.workspace.run_context(context.log), gpu)
@@ -65,7 +67,7 @@ def live_assets(study: Definition, is_pinned: bool = False) -> dg.AssetsDefiniti
                 _observe(context, scorer)
             if weights in context.selected_asset_keys:
                 offer_days(context.instance, scorer)
-                yield from _score(context, scorer)
+                yield from _score(context, scorer, chosen)
             if record in context.selected_asset_keys or context.selected_asset_check_keys:
                 yield from _track(context, scorer)
 
@@ -85,15 +87,22 @@ def _observe(context: dg.AssetExecutionContext, scorer: Scorer) -> None:
         )
 
 
-def _score(context: dg.AssetExecutionContext, scorer: Scorer) -> Iterator[dg.AssetMaterialization]:
+def _score(
+    context: dg.AssetExecutionContext, scorer: Scorer, chosen: set[str]
+) -> Iterator[dg.AssetMaterialization]:
     """Each day is recorded as soon as it is scored, so that a failure keeps the earlier ones."""
-    key, chosen = live_key(scorer.given, "weights"), set(map(date.fromisoformat, partitions_of(context)))
-    if passed_over := sorted(chosen - set(scorer.days)):
-        context.log.warning(f"These days cannot be scored now: {', '.join(map(str, passed_over))}")
+    key, days = live_key(scorer.given, "weights"), [day for day in scorer.days if str(day) in chosen]
+    if passed_over := sorted(chosen.difference(map(str, days))):
+        message = (
+            f"{some(passed_over)} cannot be scored. Choose bars from {scorer.days[0]} to {scorer.days[-1]}."
+        )
+        if not days:
+            raise InputError(message)
+        context.log.warning(message)
     for note in scorer.notes():
         context.log.warning(note)
     inputs = latest_input_tags(context.instance, context.assets_def.asset_deps[key])
-    for day in sorted(chosen.intersection(scorer.days)) if chosen else _missed_days(scorer):
+    for day in days or _missed_days(scorer):
         given = scorer.publish(day)
         if given.revision:
             context.log.warning(given.revision)

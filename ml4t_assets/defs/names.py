@@ -1,8 +1,13 @@
 """What a study's assets, groups, jobs and tags are called in Dagster."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 import dagster as dg
 
-from ml4t_assets.study.definition import Definition
+if TYPE_CHECKING:  # The web server needs these names, and none of the numerical libraries.
+    from ml4t_assets.study.definition import Definition
 
 LOCATION = "ml4t_assets.defs.definitions"
 # The tags of a labelled asset, and of one that belongs to daily use.

@@ -8,10 +8,11 @@ from typing import Any
 
 import dagster as dg
 from dagster._core.storage.sqlite_storage import DagsterSqliteStorage, SqliteEventLogStorage
-from sqlalchemy import Connection, Engine, NullPool, create_engine
+from sqlalchemy import Connection, Engine, NullPool, QueuePool, create_engine, event, inspect
 
 from ml4t_assets.defs.instance import DATABASES, checked_history
 
+_INDEX = "index"
 _BUSY_SECONDS = 30
 
 
@@ -34,18 +35,42 @@ class WorkspaceHistory(DagsterSqliteStorage):
 
 
 class _EventLog(SqliteEventLogStorage):
-    """Dagster makes an engine for each query, and so compiles its SQL each time: half the cost of an event."""
+    """The same files with less work. Dagster's own makes an engine and compiles its SQL for each query."""
+
+    def __init__(self, base_dir: str) -> None:
+        self._engine = lru_cache(maxsize=16)(self._new_engine)
+        super().__init__(base_dir)
+
+    def has_table(self, table_name: str) -> bool:
+        return inspect(self._engine(_INDEX)).has_table(table_name)
+
+    def dispose(self) -> None:
+        super().dispose()
+        self._engine(_INDEX).dispose()
 
     @contextmanager
     def _connect(self, shard: str) -> Iterator[Connection]:
         with self._db_lock:
-            engine = _engine(self.conn_string_for_shard(shard))
+            engine = self._engine(shard)
             if shard not in self._initialized_dbs:
                 self._initdb(engine)
                 self._initialized_dbs.add(shard)
                 _share(Path(self.path_for_shard(shard)))
             with engine.begin() as connection:
                 yield connection
+
+    def _new_engine(self, shard: str) -> Engine:
+        """A run's log keeps no connection, since the UI learns of new events when closing one writes the file.
+
+        Neither waits for the disk at each event. A power cut can cost the last events, or the log of one run.
+        """
+        pool, waits = (QueuePool, "NORMAL") if shard == _INDEX else (NullPool, "OFF")
+        url = self.conn_string_for_shard(shard)
+        engine = create_engine(url, poolclass=pool, connect_args={"timeout": _BUSY_SECONDS})
+        event.listen(
+            engine, "connect", lambda connection, _: connection.execute(f"PRAGMA synchronous={waits}")
+        )
+        return engine
 
 
 def _share(database: Path) -> None:
@@ -54,9 +79,3 @@ def _share(database: Path) -> None:
     if database.stat().st_mode & 0o777 != mode:
         with suppress(PermissionError):  # It is another's.
             database.chmod(mode)
-
-
-@lru_cache(maxsize=16)
-def _engine(url: str) -> Engine:
-    """It keeps no connection: the UI learns of new events when the last one to close writes the file."""
-    return create_engine(url, poolclass=NullPool, connect_args={"timeout": _BUSY_SECONDS})

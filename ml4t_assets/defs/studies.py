@@ -3,12 +3,7 @@
 import json
 import os
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
-
-from ml4t_assets.errors import Ml4tError
-from ml4t_assets.study.spec import plain_form, plain_name
-from ml4t_assets.study.yaml_text import parse_yaml
 
 POLL_SECONDS = 30
 
@@ -39,10 +34,3 @@ def environment_for(studies: Sequence[str], settings: Sequence[str], poll: int) 
         "ML4T_SET": json.dumps(list(settings)),
         "ML4T_POLL": str(poll),
     }
-
-
-def likely_name(study: str) -> str:
-    """The name of a study that does not load: the one in its file if that can be read, and else the file's."""
-    with suppress(Ml4tError, OSError, KeyError, TypeError, ValueError):
-        return plain_name(parse_yaml(Path(study).read_bytes(), study)["name"])
-    return plain_form(Path(study).stem)

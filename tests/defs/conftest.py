@@ -27,7 +27,9 @@ def materialized(tmp_path_factory):
     (folder / "mine.py").write_text(PLUGIN)
     write_study(folder, until(START + 20), **SETTINGS)
     with pytest.MonkeyPatch.context() as patch:
-        assert UI(patch, folder / "storage", folder / "study.yaml").run(partitions=LABELS).success
+        ui = UI(patch, folder / "storage", folder / "study.yaml")
+        assert ui.run(partitions=LABELS).success
+        ui.instance.dispose()
     return folder
 
 

@@ -40,6 +40,11 @@ def test_the_weights_have_a_partition_for_each_day_that_can_be_scored(edit):
     assert days == DAYS[START : START + 4]
     assert (DATES[START].weekday(), scored(ui.run("small_weights", days))) == (4, days)
     assert ui.shown("small_live", "weights")["hash"] == study.score().hash
+    for chosen, gives in [((days[-1], "2016-04-30"), days[-1:]), (("2016-04-30",), [])]:
+        ui.instance.add_dynamic_partitions("small_days", ["2016-04-30"])  # A Saturday, added by hand.
+        result = ui.run("small_weights", chosen)
+        assert scored(result) == gives if gives else "cannot be scored" in why_it_failed(result)
+    assert offered() == days
 
 
 def test_the_sensor_gives_the_weights_first_then_the_report_and_then_rests(edit):
