@@ -32,13 +32,15 @@ STUDY = "quickstart"
 ML4T = (sys.executable, "-m", "ml4t_assets")
 PATIENCE_SECONDS = 300
 # Seconds, cold and warm.
-GOALS = {"help": (0.5, 0.5), "run": (60, 5), "api": (60, 5)}
+GOALS = {"help": (0.5, 0.5), "run": (60, 5), "api": (60, 5), "launch": (60, 3)}
 
 _JOBS = "{repositoriesOrError {... on RepositoryConnection {nodes {name location {name} jobs {name}}}}}"
-_LAUNCH = (
-    "mutation($run: ExecutionParams!) {launchRun(executionParams: $run) {... on LaunchRunSuccess {run {id}}}}"
-)
-_STATUS = "query($id: ID!) {runOrError(runId: $id) {... on Run {status}}}"
+_LAUNCH = """mutation($all: LaunchBackfillParams!) {
+    launchPartitionBackfill(backfillParams: $all) {... on LaunchBackfillSuccess {backfillId}}}"""
+_STATUSES = "query($runs: RunsFilter) {runsOrError(filter: $runs) {... on Runs {results {status}}}}"
+_ENDED = {"SUCCESS", "FAILURE", "CANCELED"}
+# Long enough for the daemon to start, and to ask for the day's weights.
+_SETTLING_SECONDS = 10
 
 
 @dataclass
@@ -120,6 +122,8 @@ def _ui(session: Session, launch: bool) -> Run:
         with _served(session, "launch" if launch else "ui") as ask:
             repository = _wait(lambda: _repository(ask))
             if launch:
+                time.sleep(_SETTLING_SECONDS)
+                _wait(lambda: _statuses(ask) <= _ENDED)
                 started = time.perf_counter()
                 _launch(ask, repository, session.labels)
             waited = time.perf_counter() - started
@@ -164,16 +168,17 @@ def _repository(ask: Callable[..., Any]) -> Any:
 
 
 def _launch(ask: Callable[..., Any], repository: dict[str, Any], labels: list[str]) -> None:
+    """What "Materialize all" sends for all labels: a backfill, which the daemon turns into one run."""
     where = {"repositoryName": repository["name"], "repositoryLocationName": repository["location"]["name"]}
-    span = {"dagster/asset_partition_range_start": labels[0], "dagster/asset_partition_range_end": labels[-1]}
-    tags = [{"key": key, "value": value} for key, value in span.items()]
-    run = {"selector": where | {"jobName": f"{STUDY}_study"}, "executionMetadata": {"tags": tags}}
-    run_id = ask(_LAUNCH, run=run)["launchRun"]["run"]["id"]
-    status = _wait(
-        lambda: {ask(_STATUS, id=run_id)["runOrError"]["status"]} & {"SUCCESS", "FAILURE", "CANCELED"}
-    )
-    if status != {"SUCCESS"}:
+    selector = {"partitionSetName": f"{STUDY}_study_partition_set", "repositorySelector": where}
+    backfill = ask(_LAUNCH, all={"selector": selector, "partitionNames": labels})["launchPartitionBackfill"]
+    tags = [{"key": "dagster/backfill", "value": backfill["backfillId"]}]
+    if (status := _wait(lambda: _statuses(ask, tags=tags) & _ENDED)) != {"SUCCESS"}:
         raise RuntimeError(f"The run launched from the UI ended in {status.pop()}.")
+
+
+def _statuses(ask: Callable[..., Any], **runs: Any) -> set[str]:
+    return {run["status"] for run in ask(_STATUSES, runs=runs)["runsOrError"]["results"]}
 
 
 def _wait(look: Callable[[], Any]) -> Any:
@@ -181,7 +186,7 @@ def _wait(look: Callable[[], Any]) -> Any:
     while not (found := look()):
         if time.monotonic() > deadline:
             raise TimeoutError(f"The UI was not done after {PATIENCE_SECONDS} s.")
-        time.sleep(0.25)
+        time.sleep(0.1)
     return found
 
 

@@ -5,6 +5,7 @@ import os
 import signal
 from contextlib import redirect_stderr, suppress
 from multiprocessing import forkserver
+from pathlib import Path
 from threading import Thread
 from typing import Any
 
@@ -72,5 +73,5 @@ def _studies_of(run: dg.DagsterRun) -> list[str]:
 
 def _execute(arguments: str, studies: list[str]) -> None:
     os.environ["ML4T_STUDIES"] = os.pathsep.join(studies)
-    with open(os.devnull, "w") as nowhere, redirect_stderr(nowhere):  # The run's log is in the UI.
+    with Path(os.devnull).open("w") as nowhere, redirect_stderr(nowhere):  # The run's log is in the UI.
         execute_run_command.main([arguments])
