@@ -169,7 +169,8 @@ def _moment(ddof: int, count: float, origin: float, first: float, second: float)
     centre = origin + offset
     if ddof >= 0:
         spread = math.sqrt((second - first * offset) / (count - ddof))
-        return spread if spread > _ROUNDING * abs(centre) else 0.0
+        # Squares that overflow leave no spread to give.
+        return (spread if spread > _ROUNDING * abs(centre) else 0.0) if second < np.inf else np.nan
     return total if ddof == SUM else total / count if (ddof == SUM_OVER_COUNT) & (first != 0) else centre
 
 

@@ -216,3 +216,7 @@ def test_a_wide_market_at_a_high_price_gives_each_name_the_same_values(text):
     wide = changed(MARKET, lambda values: np.tile(values, 11) + 1e9)
     wide = replace(wide, symbols=tuple(f"S{number:03}" for number in range(154)))
     np.testing.assert_allclose(computed(text, dataset_of(wide)), np.tile(computed(text), 11), atol=1e-9)
+
+
+def test_a_spread_that_overflows_is_missing_and_not_zero():
+    assert np.isnan(computed("Std($volume * 1e200, 5)")).all()
