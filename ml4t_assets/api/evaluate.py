@@ -11,7 +11,7 @@ from ml4t_assets.api import evaluation_inputs as given
 from ml4t_assets.api.spreadsheets import csv_text
 from ml4t_assets.arrays import Floats
 from ml4t_assets.backtest.decisions import Decisions, holding_bars
-from ml4t_assets.backtest.engine import Backtester
+from ml4t_assets.backtest.engine import Backtester, Outcomes
 from ml4t_assets.backtest.measures import (
     break_even_bps,
     jump_notes,
@@ -159,7 +159,8 @@ def evaluate(
         inputs = replace(
             inputs, risk=fit_risk_model(market, grouped, benchmark=index, start=int(scored.bar[0]))
         )
-    backtest = backtester.run(scored.score, strategy, rates, inputs=inputs)
+    outcomes = Outcomes(label.value, label.end, in_score_units=False)
+    backtest = backtester.run(scored.score, strategy, rates, outcomes=outcomes, inputs=inputs)
     everyone = backtester.run(
         scored.score, Strategy(portfolio="equal_weight"), rates.for_benchmark(), record=False
     )

@@ -136,6 +136,15 @@ def test_a_plugin_trades_as_the_rule_that_it_copies(rising):
     assert evaluate(*rising[:2], portfolio=best).nav == approx(evaluate(*rising[:2], top_k=4).nav)
 
 
+def test_the_conformal_allocator_gives_less_to_a_name_with_wider_outcomes(rising, tmp_path):
+    given, market, _ = rising
+    wild = market.with_columns(close=pl.when(symbol="S00").then(pl.col("close") ** 3).otherwise("close"))
+    entry = {"rule": "top_k", "k": 20, "allocator": "conformal_weighted"}
+    evaluate(given, wild, portfolio=entry, weights=tmp_path / "weights.csv")
+    last = pl.read_csv(tmp_path / "weights.csv").tail(20)["weight"]
+    assert last[0] / last[1:].mean() == approx(1 / 3, rel=0.25)
+
+
 def test_the_weights_never_replace_an_input(tmp_path):
     with pytest.raises(InputError, match="overwrite"):
         evaluate(tmp_path / "scores.csv", "prices.csv", weights=tmp_path / "scores.csv")

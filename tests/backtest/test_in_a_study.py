@@ -91,6 +91,24 @@ def test_the_gross_sharpe_ratio_is_that_of_the_same_orders_at_no_cost(study):
     assert selected(study)["gross_sharpe"] == approx(free.item())
 
 
+def test_at_the_break_even_cost_the_same_orders_compound_to_the_benchmark(tmp_path, prices):
+    ahead = pl.col("close").shift(-6).over("symbol") / pl.col("close")
+    noise = np.random.default_rng(0).normal(0, 0.1, len(prices))
+    prices.select("timestamp", "symbol", score=ahead.fill_null(1) + noise).write_parquet(
+        tmp_path / "scores.parquet"
+    )
+    backtest = {"portfolios": PORTFOLIOS[0], "cost_sweep_bps": [0], "capacity": []}
+    given = {"models": [{"name": "outside", "scores": "scores.parquet"}], "holdout": None}
+    given |= {"trusted": ["outside"]}
+    level = small_study(tmp_path, prices, backtest=backtest, **given).run().break_even_bps
+    study = small_study(tmp_path, prices, backtest=backtest | {"cost_sweep_bps": [level]}, **given)
+    study.run()
+    own = study.sql("SELECT total_return FROM backtests WHERE current AND stage = 'costs'").item()
+    assert level > 10 and own == approx(
+        study.sql("SELECT total_return FROM benchmarks WHERE current").item(), abs=1e-5
+    )
+
+
 def test_positions_are_the_shares_traded_at_each_closes_prices(study, prices):
     for (name,) in study.sql(f"SELECT min(backtest_hash) {VALIDATION} GROUP BY strategy").rows():
         own = f"WHERE backtest_hash = '{name}'"

@@ -32,8 +32,8 @@ class BacktestRun(Artifact):
 
     Attributes:
         others: the same model's forecasts of other labels, which the optimiser blends in.
-        base: the backtest that this one repeats on other terms. They share a benchmark.
-        same_orders: it fills that backtest's orders, and makes no decision of its own.
+        base: the backtest that this one repeats on other terms. It has the same benchmark and the same orders:
+            an optimiser that was told of higher costs would trade less, and never break even.
     """
 
     kind: ClassVar[str] = "backtest"
@@ -45,7 +45,6 @@ class BacktestRun(Artifact):
     stage: str
     others: Sequence[PredictionSet] = ()
     base: "BacktestRun | None" = None
-    same_orders: bool = False
 
     @classmethod
     def code(cls) -> str:
@@ -140,7 +139,7 @@ class BacktestRun(Artifact):
         self.setup.marks.make()
         self.setup.inputs(self.strategy, ())
         self.measured_against()
-        if self.base and self.same_orders:
+        if self.base and self.strategy.sees_holdings:
             _result(self.context, self.base)
 
     def build(self, folder: Path) -> Contents:
@@ -172,7 +171,7 @@ class BacktestRun(Artifact):
 
     def _trade(self) -> Backtest:
         setup, strategy = self.setup, self.strategy
-        if self.base and self.same_orders:
+        if self.base and self.strategy.sees_holdings:
             return setup.backtester.replay(self.base.result, strategy, self.costs)
         if self.predictions is None and (index := setup.snapshot.dataset.benchmark):
             return following(index.returns, setup.equal_weights(self.costs))

@@ -77,11 +77,9 @@ class CostSweep(Artifact):
         if point.instrument is not setup.instrument:
             setup = replace(setup, instrument=point.instrument)
         strategy = selected.strategy.model_copy(update=point.strategy)
-        # An optimiser that is told of higher costs trades less, and would never break even. At another size,
-        # though, it is free to trade as that size allows.
-        same_orders = strategy.sees_holdings and point.curve.unit != "money"
-        terms = {"setup": setup, "strategy": strategy, "costs": point.costs, "same_orders": same_orders}
-        return replace(selected, stage="costs", base=selected, **terms)  # type: ignore[arg-type]
+        return replace(
+            selected, setup=setup, strategy=strategy, costs=point.costs, stage="costs", base=selected
+        )
 
     def _break_even(self, curve: CostCurve, points: list[dict[str, Any]]) -> dict[str, Any]:
         run, levels = self.selected, [point["level"] for point in points]
