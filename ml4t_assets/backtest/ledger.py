@@ -42,7 +42,7 @@ ACCOUNT = _record(
 # numba has no static type for structured arrays or their rows.
 Records = Any
 # For loops that allocate nothing. Counting references to their many arrays would take a fifth of their time.
-_kernel = njit(cache=True, nogil=True, error_model="numpy", _nrt=False)
+_kernel = njit(cache=True, nogil=True, error_model="numpy", _nrt=False)  # type: ignore[call-overload]
 
 
 class LedgerData(NamedTuple):
