@@ -61,6 +61,7 @@ def run(
     libraries = {*_ALWAYS_USED, *(name for module in own for name in _libraries_of(module))}
     libraries |= {"torch" for config in configs if config.kind.neural}
     libraries |= {"lightgbm" for config in configs if config.model.startswith("gbm")}
+    libraries |= {"optuna" for config in configs if config.learning.search}
     with sending_plugins(configs):
         yield from cluster.run(batches, partial(versions, modules, sorted(libraries)))
 
