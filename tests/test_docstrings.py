@@ -52,3 +52,12 @@ def test_a_public_docstring_gives_every_parameter_and_an_example(name):
     parameters = set() if inspect.isclass(function) else set(inspect.signature(function).parameters)
     assert parameters - {"self"} <= described
     assert ">>>" in text
+
+
+@pytest.mark.parametrize(
+    "stub", sorted(ROOT.glob("ml4t_*/**/__init__.pyi")), ids=lambda path: path.parent.name
+)
+def test_a_package_has_what_it_exports(stub):
+    package = import_module(".".join(stub.parent.relative_to(ROOT).parts))
+    assert package.__all__
+    assert not [name for name in package.__all__ if inspect.ismodule(getattr(package, name))]

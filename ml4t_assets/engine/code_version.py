@@ -38,6 +38,7 @@ _LIBRARIES = {
     "lightgbm": "lightgbm",
     "numba": "numba",
     "numpy": "numpy",
+    "optuna": "optuna",
     "plotly": "plotly",
     "polars": "polars",
     "scipy": "scipy",

@@ -1,1 +1,5 @@
 """Forecasting models, one to a file, behind the contract in `contract.py`."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,1 +1,5 @@
 """The HTML report: plain data in, one self-contained page out."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

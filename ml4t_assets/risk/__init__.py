@@ -1,1 +1,5 @@
 """A point-in-time factor model of risk, and what is measured with it."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

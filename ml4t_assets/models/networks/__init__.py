@@ -1,1 +1,5 @@
 """Neural models: a file per model, and one training loop for all of them."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,1 +1,5 @@
 """Preparing a fold's features and labels for a model."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,3 @@
+from .gbm import Gbm, GbmClassifier
+
+__all__ = ["Gbm", "GbmClassifier"]
