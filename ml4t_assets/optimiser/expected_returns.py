@@ -97,9 +97,10 @@ class SignalRecord:
         horizon, gains = _gains(self._totals, self._counts, self._horizons, missed, self._bars_per_year)
         alike = shapes @ portfolios.T
         mix = _mix(alike, gains * (alike.diagonal() > 0))
-        if not mix.any():
-            return ExpectedReturns(shapes[0], horizon, float(gains[0]), covariance)
-        mix = mix / np.sqrt(mix @ alike @ mix)
+        size = mix @ alike @ mix
+        if size <= 1e-9 * (mix @ mix):  # The scores rank nothing, or cancel each other.
+            return ExpectedReturns(np.zeros(len(symbols)), horizon, float(gains[0]), covariance)
+        mix = mix / np.sqrt(size)
         shape, gain = mix @ shapes, float(mix @ gains)
         # Most of what the model misses is one more factor: names that are scored alike move together.
         missed = max(missed, 1.0)

@@ -208,8 +208,9 @@ def test_expected_returns_decay_as_the_true_ones_do(persistence):
 
 
 @BOTH_SIDES
-def test_scores_that_are_all_equal_take_no_risk(truth, long_short):
-    setup = Setup(truth.market, np.ones(truth.signal.shape))
+@pytest.mark.parametrize("cancelling", [False, True])
+def test_scores_that_are_all_equal_or_cancel_take_no_risk(truth, long_short, cancelling):
+    setup = Setup(truth.market, *([truth.signal, -truth.signal] if cancelling else [np.ones((700, 60))]))
     np.testing.assert_allclose(setup.targets(setup.run(long_short))[0], (not long_short) / 60, atol=1e-9)
 
 
