@@ -1,6 +1,7 @@
 """Which Python files are a user's own, and which of them a plugin imports."""
 
 import ast
+import os
 import site
 import sys
 import sysconfig
@@ -63,7 +64,7 @@ def _files_of(package: str, folder: Path) -> list[Path]:
 @cache
 def _not_users() -> tuple[str, ...]:
     libraries = [sysconfig.get_path(name) for name in ("stdlib", "platstdlib", "purelib", "platlib")]
-    ours = [Path(__file__).parents[2] / name for name in _OURS]
-    system = ["/proc", "/sys", "/dev", "/etc", "/usr/share", Path.home() / ".cache"]
+    ours = [str(Path(__file__).parents[2] / name) for name in _OURS]
+    system = ["/proc", "/sys", "/dev", "/etc", "/usr/share", os.path.expanduser("~/.cache")]  # noqa: PTH111
     folders = map(Path, [*libraries, *site.getsitepackages(), site.getusersitepackages(), *ours, *system])
     return tuple(str(each / "_")[:-1] for folder in folders for each in {folder, folder.resolve()})
