@@ -17,6 +17,7 @@ from benchmarks.versus_qlib.sides import QLIB_ENVIRONMENT, QLIB_PYTHON
 from benchmarks.versus_qlib.store import instrument, write_field, write_lines, write_store
 from benchmarks.versus_qlib.terms import CSI300_INDEX, CSI300_TEST
 from ml4t_assets import Study
+from ml4t_assets.arrays import Floats, Ints
 from ml4t_assets.backtest.performance import sharpe
 from ml4t_assets.evaluation.bootstrap import paired_sharpe_difference
 from ml4t_assets.evaluation.hac import hac_mean
@@ -84,6 +85,14 @@ def run_ours(market: Market, folder: Path, study: Study) -> None:
     _qlib(folder, "hold", "weights.parquet", "ours.returns")
 
 
+def qlib_label(market: Market, bar: Ints, symbol: Ints) -> Floats:
+    """The 1-bar return from the next close. It is missing where either close is of a suspended bar."""
+    close = np.vstack(
+        (np.where(market.volume == 0, np.nan, market.close), np.full((2, len(market.symbols)), np.nan))
+    )
+    return close[bar + LAG + 1, symbol] / close[bar + LAG, symbol] - 1
+
+
 def judge(market: Market, folder: Path) -> list[Row]:
     """Rank IC on Qlib's label and the rows that all sides score, and each book's excess return, on the same days."""
     scores = pl.read_parquet(folder / "qlib.parquet").with_columns(pl.col("datetime").cast(pl.Datetime("ns")))
@@ -92,10 +101,7 @@ def judge(market: Market, folder: Path) -> list[Row]:
     )
     bar = market.dates.searchsorted(scores["datetime"].dt.date().to_numpy())
     symbol = scores["instrument"].str.slice(1).cast(int).to_numpy()
-    close = np.vstack(
-        (np.where(market.volume == 0, np.nan, market.close), np.full((2, len(market.symbols)), np.nan))
-    )
-    ranked = RankedLabel(bar, close[bar + LAG + 1, symbol] / close[bar + LAG, symbol] - 1)
+    ranked = RankedLabel(bar, qlib_label(market, bar, symbol))
     columns = {PUBLISHED: "published", REFITTED: "refitted", SWAPPED: "ours", OURS: "ours"}
     daily_ic = dict(
         zip(columns, ranked.daily_ic(np.array([scores[each] for each in columns.values()])), strict=True)

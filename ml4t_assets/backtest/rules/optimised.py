@@ -136,9 +136,9 @@ class OptimisedRule:
         return every.take(symbols, axis=1)
 
     def _impact(self, decision: Decision, symbols: Ints) -> Floats:
-        if not self.rates.impact:
-            return np.zeros(len(symbols))
         market = self.context.market
+        if not self.rates.impact or market.volume is None:
+            return np.zeros(len(symbols))
         moves = price_moves(
             market.close, market.raw_close, market.volume, symbols, decision.bar, decision.nav
         )
