@@ -11,6 +11,7 @@ import polars as pl
 
 from ml4t_assets.api.hashes import starting_with, whole_hash
 from ml4t_assets.api.study import Study
+from ml4t_assets.backtest.decisions import holding_bars
 from ml4t_assets.backtest.performance import sharpe
 from ml4t_assets.engine.artifact import plain
 from ml4t_assets.engine.events import Published, events_of
@@ -30,7 +31,6 @@ from ml4t_resources.store import Ref
 from ml4t_resources.workspace import Workspace
 
 Changed = dict[str, list[Any]]
-_PERIODS_A_YEAR = {"week_end": 52, "month_end": 12}
 
 
 @dataclass(frozen=True)
@@ -193,8 +193,7 @@ def _compare_backtests(*sides: tuple[_Stored, str]) -> ComparedBacktests:
         raise InputError(f"{a} and {b} share no dates. Compare backtests of the same split.")
     days, first, second = (column.to_numpy() for column in both)
     year = bars_per_year(days)
-    schedules = [each["rebalance"] for each in settings]
-    holding = max(each if isinstance(each, int) else -(-year // _PERIODS_A_YEAR[each]) for each in schedules)
+    holding = max(holding_bars(each["rebalance"], 1, year) for each in settings)
     interval = paired_sharpe_difference(first, second, year, holding)
     growth = [float(np.prod(1 + each) ** (year / len(both)) - 1) for each in (first, second)]
     with np.errstate(invalid="ignore"):
