@@ -83,11 +83,11 @@ def split_risk(
     columns = {name: (groups.names(name), groups.codes(name)) for name in groups.columns} if groups else {}
     sizes = {name: np.zeros((len(names), len(bars))) for name, (names, _) in columns.items()}
     for step, (day, span) in enumerate(zip(bars.tolist(), spans, strict=True)):
-        book = np.bincount(symbol[span], weight[span], len(market.symbols))
-        own = book @ returns[day + 1] if day + 1 < len(returns) else 0.0
+        whole = np.bincount(symbol[span], weight[span], len(market.symbols))
+        own = whole @ returns[day + 1] if day + 1 < len(returns) else 0.0
         index = risk.benchmark_weights(benchmark, day, np.flatnonzero(eligible[day])) * active
-        held = np.flatnonzero(book != index)
-        book = (book - index)[held]
+        held = np.flatnonzero(whole != index)
+        book = (whole - index)[held]
         fit, (market_regime, regime) = risk.fit_at(day), risk.regime[day]
         uncorrelated = fit.loadings[:, fit.column[held]] @ book
         exposure = np.linalg.solve(fit.root.T, uncorrelated)

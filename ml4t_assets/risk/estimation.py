@@ -164,8 +164,8 @@ class _History:
         past, symbols, core = self._past(bar), exposed.symbols, exposed.core
         residuals, seen = without_outliers(self.residuals[past][:, symbols])
         weights = recency(len(residuals), self.window / 2)
-        variance = weights @ residuals**2 / np.maximum(weights @ seen, 1e-300)
-        variance = shrunk_variance(variance, seen.sum(axis=0), core)
+        sampled = weights @ residuals**2 / np.maximum(weights @ seen, 1e-300)
+        variance = shrunk_variance(sampled, seen.sum(axis=0), core)
         sd = np.sqrt(variance)
         series, loadings = _components(residuals / sd, weights, core, self.statistical)
         specific = variance * np.maximum(1 - np.square(loadings).sum(axis=0), LEAST_SPECIFIC)

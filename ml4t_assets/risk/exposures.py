@@ -48,9 +48,9 @@ def exposures(
     weights, count = recency(len(values), len(values) / 2), seen.sum(axis=0)
     squares, market_squares = weights @ values**2, (weights * market**2) @ seen
     sd = np.sqrt(shrunk_variance(squares / (weights @ seen), count, core))
-    correlation = (weights * market) @ values / np.sqrt(np.maximum(squares * market_squares, 1e-300))
-    correlation = _shrunk_correlation(correlation, count, core)
-    beta = correlation * sd / np.sqrt(max(weights @ market**2, 1e-300))
+    sampled = (weights * market) @ values / np.sqrt(np.maximum(squares * market_squares, 1e-300))
+    correlation = _shrunk_correlation(sampled, count, core)
+    beta = correlation * sd / np.sqrt(max(float(weights @ market**2), 1e-300))
     sd *= np.sqrt(np.maximum(1 - correlation**2, 0.01))
 
     month = -(-len(values) // 12)
