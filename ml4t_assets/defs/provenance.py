@@ -34,7 +34,7 @@ def input_tags(versions: Mapping[dg.AssetKey, str]) -> dict[str, str]:
 
 def latest_input_tags(instance: dg.DagsterInstance, inputs: Iterable[dg.AssetKey]) -> dict[str, str]:
     """The provenance that Dagster adds to a step's result, for an event that a step reports by itself."""
-    tags = {}
+    tags: dict[str, str] = {}
     for key in inputs:
         record = next(iter(instance.fetch_materializations(key, limit=1).records), None)
         made = record and record.asset_materialization

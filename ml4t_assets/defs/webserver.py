@@ -67,7 +67,7 @@ def _report(request: Request) -> Response:
     return FileResponse(path, headers=_REPORT_HEADERS)
 
 
-class _Webserver(DagsterWebserver):  # type: ignore[type-arg]
+class _Webserver(DagsterWebserver):
     def build_graphql_middleware(self) -> list[Any]:
         return MIDDLEWARE
 

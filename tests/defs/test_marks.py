@@ -55,6 +55,12 @@ SETTINGS = {
     "the folds": ({"folds": SMALL["folds"] | {"train": 140}}, {"folds", "linear/ols"}, set()),
     "a label more": ({"labels": [*LABELS, "fwd_ret_3d"]}, {"panel", "selection"}, set()),
     "a label less": ({"labels": LABELS[:1]}, {"selection", "report"}, set()),
+    "a portfolio rule": (
+        {"backtest": SMALL["backtest"] | {"portfolios": [{"rule": "optimiser", "risk": 0.05}]}},
+        {"selection"},
+        {"linear/ols"},
+    ),
+    "the refits": ({"live": {"refit_every": 5}}, {"holdout_backtest"}, {"linear/ols", "selection"}),
     "a caveat": ({"caveats": ["Made up."]}, {"report"}, {"selection", "holdout_backtest"}),
     "the schedule": ({"live": {"schedule": "0 1 * * *"}}, set(), {"selection", "holdout_backtest"}),
 }
@@ -93,6 +99,7 @@ def test_a_new_release_of_a_library_marks_what_imports_it(edit, monkeypatch):
 
 DATA = {
     "the rows' order": (PRICES.reverse(), set(), {"holdout_prices", "report"}),
+    "a vendor's rescaling": (PRICES.with_columns(pl.col("open", "high", "low", "close") / 2), set(), set()),
     "a day appended": (until(START + 21), HOLDOUT | {"report"}, {"prices", "selection"}),
     "a price in the holdout": (corrected(START + 5), HOLDOUT | {"report"}, {"prices", "selection"}),
     "a price before it": (corrected(100), HOLDOUT | {"prices", "linear/ols", "selection"}, set()),
