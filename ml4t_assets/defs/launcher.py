@@ -3,6 +3,7 @@
 import multiprocessing
 import os
 import signal
+import time
 from contextlib import redirect_stderr, suppress
 from multiprocessing import forkserver
 from pathlib import Path
@@ -22,6 +23,7 @@ from ml4t_assets.study.shipped import shipped_studies
 # Polars is left out too: it starts threads, which a fork would lose.
 _PRELOADED = ["dagster", "dagster._cli.api", "dagster._core.storage.sqlite_storage", "upath"]
 _PRELOADED += ["numba", "duckdb", "scipy.linalg", "scipy.special"]
+_SECONDS_TO_STOP = 5
 
 
 def prepare_to_launch() -> None:
@@ -52,6 +54,10 @@ class ForkingRunLauncher(dg.DefaultRunLauncher):
         self._instance.report_run_canceling(record.dagster_run)
         with suppress(psutil.NoSuchProcess):
             process.send_signal(signal.SIGINT)
+        if (
+            record.dagster_run.job_code_origin
+        ):  # A run without one is in a shell or a notebook, which must live.
+            Thread(target=kill_unless_ended, args=(process, _SECONDS_TO_STOP), daemon=True).start()
         return True
 
     def _end_with(self, process: Any, run_id: str) -> None:
@@ -61,6 +67,15 @@ class ForkingRunLauncher(dg.DefaultRunLauncher):
             self._instance.report_run_canceled(run)
         elif run and not run.is_finished:
             self._instance.report_run_failed(run, f"Its process ended with the code {process.exitcode}.")
+
+
+def kill_unless_ended(process: psutil.Process, seconds: float) -> None:
+    """An interrupt waits for the fits under way, which can take minutes. Those that are finished are stored."""
+    time.sleep(seconds)
+    with suppress(psutil.NoSuchProcess):
+        for each in (*process.children(recursive=True), process):
+            with suppress(psutil.NoSuchProcess):
+                each.kill()
 
 
 def _studies_of(run: dg.DagsterRun) -> list[str]:

@@ -21,6 +21,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from ml4t_assets import Study
 from ml4t_assets.defs.instance import open_instance, process_of
+from ml4t_assets.defs.launcher import kill_unless_ended
 from ml4t_assets.defs.server import serve
 from ml4t_assets.errors import InputError
 from ml4t_resources.files import locked
@@ -150,6 +151,12 @@ def test_the_schedule_ticks_and_may_take_over_a_minute(served):
     served.wait_for(lambda: served.runs(statuses=[dg.DagsterRunStatus.SUCCESS], **ticked))
     services = psutil.Process(served.process.pid).children()
     assert {each.environ()["DAGSTER_GRPC_TIMEOUT_SECONDS"] for each in services} == {"900"}
+
+
+def test_a_cancelled_run_that_goes_on_is_killed():
+    with subprocess.Popen(["sleep", "100"]) as run:
+        kill_unless_ended(psutil.Process(run.pid), 0.1)
+        assert run.wait(10) == -signal.SIGKILL
 
 
 def test_a_taken_port_is_named(tmp_path):

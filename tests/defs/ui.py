@@ -16,7 +16,6 @@ from ml4t_assets.defs.webserver import MIDDLEWARE
 
 LABELS = ["fwd_ret_5d", "fwd_ret_2d"]
 QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
-STATUSES = """{ assetNodes { assetKey { path } isPartitioned partitionKeys staleStatus } }"""
 # The query behind "Materialize unsynced".
 UNSYNCED = """query AssetStaleStatusQuery { assetNodes { assetKey { path } isMaterializable staleStatus
     partitionStats { numMaterialized numPartitions } } }"""
@@ -48,9 +47,8 @@ class UI:
     def marked(self):
         """The slots of `small` that Dagster's own resolver, without our middleware, finds stale or missing."""
         query = """{ assetNodes(pipeline: {pipelineName: "small_study", repositoryName: "__repository__",
-            repositoryLocationName: "here"}) { assetKey { path } staleStatus partitionKeys
-            staleStatusByPartition(partitions: $labels) } }"""
-        plain = self.ask(query.replace("staleStatusByPartition(partitions: $labels)", ""), ())["assetNodes"]
+            repositoryLocationName: "here"}) { assetKey { path } staleStatus partitionKeys } }"""
+        plain = self.ask(query, ())["assetNodes"]
         slots = {
             _slot(node) for node in plain if not node["partitionKeys"] and node["staleStatus"] != "FRESH"
         }
