@@ -27,7 +27,7 @@ _BY_BAR = ("bars", "factor_returns", "regime", "untracked")
 
 def declare(study: Definition) -> Iterator[Asset]:
     spec = study.spec
-    if study.instrument.name == "shares":
+    if not study.instrument.is_sold:
         yield Asset(
             "risk_model",
             "strategy",
