@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ml4t_assets.api import evaluation_inputs as given
+from ml4t_assets.api.output_paths import check_report_path, check_weights_path
 from ml4t_assets.api.spreadsheets import csv_text
 from ml4t_assets.arrays import Floats
 from ml4t_assets.backtest.decisions import Decisions, holding_bars
@@ -128,7 +129,8 @@ def evaluate(
         >>> round(result.total_return, 4)
         0.09
     """
-    given.check_outputs(report, weights, (scores, prices, groups, benchmark, corrections))
+    check_report_path(report)
+    check_weights_path(weights, (scores, prices, groups, benchmark, corrections))
     timing = {"horizon": horizon, "lag": lag, "rebalance": rebalance}
     book = {"top_k": top_k, "long_short": long_short, "portfolio": given.portfolio_entry(portfolio)}
     options = validate(given.Options, timing | book, "evaluate")
@@ -164,7 +166,7 @@ def evaluate(
     everyone = backtester.run(
         scored.score, Strategy(portfolio="equal_weight"), rates.for_benchmark(), record=False
     )
-    index_returns = index.returns if index else on_bars(everyone, len(market.dates))
+    index_returns = index.realised if index else on_bars(everyone, len(market.dates))
     against = index_returns if strategy.long_only else None
     notes = [*_benchmark_notes(backtest, index_returns), *trading_notes(totals(backtest))]
     notes += jump_notes(backtest, market, rates.capital)

@@ -96,19 +96,3 @@ def read_benchmark(
             return Benchmark.from_weights(read.table, market), [*read.findings, *lacking]
     read = load_benchmark(given, layout)
     return Benchmark.from_prices(read.table, market), list(read.findings)
-
-
-def check_outputs(report: str | Path | None, weights: str | Path | None, inputs: Iterable[Any]) -> None:
-    """Refuse a path of the wrong kind, and one that would overwrite a file that is read."""
-    if report is not None and (Path(report).suffix.lower() not in (".html", ".htm") or Path(report).is_dir()):
-        raise InputError(
-            f"The report is one HTML file, which '{report}' is not. Give a path that ends in .html."
-        )
-    if weights is None:
-        return
-    if Path(weights).is_dir():
-        raise InputError(f"The weights are one CSV file, and '{weights}' is a folder. Give a file's path.")
-    if any(
-        isinstance(each, str | Path) and Path(each).resolve() == Path(weights).resolve() for each in inputs
-    ):
-        raise InputError(f"Writing the weights to '{weights}' would overwrite an input. Give another path.")

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from ml4t_assets.api.output_paths import check_report_path
 from ml4t_assets.arrays import Floats, Ints
 from ml4t_assets.backtest.performance import Performance, performance, sharpe
 from ml4t_assets.backtest.result import Backtest
@@ -62,10 +63,7 @@ def judge_idea(
     """`Study.signal`. It names only the few artifacts that it needs, and so loads little of the product."""
     if not 2 <= quantiles <= MAX_QUANTILES:
         raise InputError(f"quantiles must be from 2 to {MAX_QUANTILES}, not {quantiles}.")
-    if report is not None and (Path(report).suffix.lower() not in (".html", ".htm") or Path(report).is_dir()):
-        raise InputError(
-            f"The report is one HTML file, which '{report}' is not. Give a path that ends in .html."
-        )
+    check_report_path(report)
     try:
         parse(text)  # Before any data is read.
     except FormulaError as error:
@@ -185,9 +183,12 @@ class IdeaTest:
     @cached_property
     def strategy(self) -> Strategy:
         """The top quantile, against the bottom one if the instrument can be traded both ways."""
-        name = self.data.study.instrument.name
+        instrument = self.data.study.instrument
         return Strategy(
-            portfolio="quantile", quantile=1 / self.quantiles, long_short=name == "shares", instrument=name
+            portfolio="quantile",
+            quantile=1 / self.quantiles,
+            long_short=not instrument.is_sold,
+            instrument=instrument.name,
         )
 
     @cached_property

@@ -69,10 +69,13 @@ def other_futures(snapshot: Snapshot, probes: list[Probe]) -> Iterator[tuple[Pro
         each.name: getattr(snapshot, each.name) for each in fields(snapshot) if each.init
     }
     for probe in probes:
-        if probe.how == "cut":
-            altered = {role: cut(table, probe.day, prune=role == "prices") for role, table in tables.items()}
-        else:
-            altered = {role: _scrambled(table, probe, role == "prices") for role, table in tables.items()}
+        then, altered = replace(snapshot, until=probe.day), {}
+        for role, table in tables.items():
+            own, are_prices = replace(probe, day=then.last_day(role)), role == "prices"
+            is_cut = probe.how == "cut"
+            altered[role] = (
+                cut(table, own.day, prune=are_prices) if is_cut else _scrambled(table, own, are_prices)
+            )
         given.update(until=probe.day if probe.how == "cut" else snapshot.until, known_hashes=None)
         yield probe, _AlteredSnapshot(**given, altered=altered).dataset
 

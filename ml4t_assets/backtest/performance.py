@@ -10,6 +10,8 @@ from ml4t_assets.arrays import Floats
 
 # Returns are ratios near 1, less 1, so their rounding error is absolute: about 1e-16 each.
 ROUNDING = 1e-14
+# A year. A book that stays closer to its benchmark has taken no active risk to divide by.
+LEAST_TRACKING_ERROR = 1e-4
 
 
 class Performance(NamedTuple):
@@ -70,6 +72,8 @@ def performance(returns: Floats, bars_per_year: float, risk_free: float = 0.0) -
 def against(returns: Floats, benchmark: Floats | float, bars_per_year: float) -> Active:
     """The information ratio is the Sharpe ratio of the returns less the benchmark's, on the bars that it has.
 
+    It is undefined if the tracking error is under a basis point a year.
+
     >>> round(against(np.array([0.03, 0.0]), np.array([0.01, 0.01]), 2).information_ratio, 3)
     0.333
     """
@@ -82,7 +86,8 @@ def against(returns: Floats, benchmark: Floats | float, bars_per_year: float) ->
     with np.errstate(over="ignore", divide="ignore", invalid="ignore"):
         growth = np.expm1((np.log1p(returns) - np.log1p(benchmark)).mean() * bars_per_year)
     scale = math.sqrt(bars_per_year)
-    return Active(scale * _ratio(mean, sd), scale * sd, float(growth))
+    ratio = scale * mean / sd if scale * sd >= LEAST_TRACKING_ERROR else math.nan
+    return Active(ratio, scale * sd, float(growth))
 
 
 def break_even(levels: Sequence[float] | Floats, results: Sequence[float] | Floats) -> float:

@@ -64,11 +64,15 @@ class PopulationDeclared(TypedDict):
 
 
 class TrialsRun(TypedDict):
-    """Backtests that competed, with their annual Sharpe ratios. `marks` tie them to a study and its prices."""
+    """Backtests that competed, with their annual Sharpe ratios. `marks` tie them to a study and its prices.
+
+    `aliases` give the trial that a backtest's `choice`, or its own id on corrected prices, counts as.
+    """
 
     event: Literal["trials"]
     marks: Sequence[str]
     sharpes: Mapping[str, float | None]
+    aliases: NotRequired[Mapping[str, str]]
 
 
 class HoldoutTried(TypedDict):

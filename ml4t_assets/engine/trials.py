@@ -1,6 +1,6 @@
 """The record of what has been tried on a study's data."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -8,6 +8,8 @@ from ml4t_assets.engine.events import HoldoutTried, TrialsRun, events_of
 from ml4t_resources.journal import Journal
 
 Marked = TypeVar("Marked", bound=Mapping[str, Any])
+# A backtest's row. `trial` names its settings with their result, and `choice` all that the user chose.
+Row = Mapping[str, Any]
 
 
 @dataclass(frozen=True)
@@ -31,12 +33,28 @@ class TrialRecord:
         tried = {*(event["strategy"] for event in self.related(HoldoutTried)), *pending}
         return sorted(tried - {each.partition("@")[0] for each in tried if "@" in each})
 
-    def new_trials(self, sharpes: Mapping[str, float | None]) -> list[TrialsRun]:
-        """The event that records these trials, unless they are recorded under the same marks already."""
-        own = (event for event in self.related(TrialsRun) if tuple(event["marks"]) == self.marks)
-        known = {trial for event in own for trial in event["sharpes"]}
-        new = {trial: sharpe for trial, sharpe in sharpes.items() if trial not in known}
-        return [TrialsRun(event="trials", marks=self.marks, sharpes=new)] if new else []
+    def counted_as(self, rows: Sequence[Row]) -> list[str]:
+        """The trial of each backtest. The same choice on corrected prices, or after an upgrade, is the first one's."""
+        aliases = _aliases(self.related(TrialsRun))
+        return [aliases.get(row["choice"]) or aliases.get(row["trial"], row["trial"]) for row in rows]
+
+    def sharpes_of(self, rows: Sequence[Row]) -> dict[str, float | None]:
+        """The backtests' annual Sharpe ratios, by trial."""
+        return {trial: row["sharpe"] for trial, row in zip(self.counted_as(rows), rows, strict=True)}
+
+    def new_trials(self, rows: Sequence[Row]) -> list[TrialsRun]:
+        """The event that records these backtests, unless they are recorded under the same marks already."""
+        own = [event for event in self.related(TrialsRun) if tuple(event["marks"]) == self.marks]
+        known = {trial for event in own for trial in event["sharpes"]} | _aliases(own).keys()
+        sharpes, aliases = {}, {}
+        for trial, row in zip(self.counted_as(rows), rows, strict=True):
+            if trial not in known:
+                sharpes[trial] = row["sharpe"]
+            aliases |= {
+                name: trial for name in (row["choice"], row["trial"]) if name not in known and name != trial
+            }
+        event = TrialsRun(event="trials", marks=self.marks, sharpes=sharpes, aliases=aliases)
+        return [event] if sharpes or aliases else []
 
     def holdout_attempt(self, strategy: str) -> HoldoutTried:
         return HoldoutTried(event="holdout", marks=self.marks, strategy=strategy)
@@ -49,3 +67,7 @@ class TrialRecord:
         ):
             marks |= more
         return [event for event in events if marks & set(event["marks"])]
+
+
+def _aliases(events: Sequence[TrialsRun]) -> dict[str, str]:
+    return {name: trial for event in reversed(events) for name, trial in event.get("aliases", {}).items()}

@@ -121,7 +121,7 @@ class CleanPrices:
         for name in filter(self.rows.has, ("open", "high", "low")):
             values = self.rows.column(name)
             rows = np.flatnonzero(is_far(values / close))
-            wild[name] = rows[is_far(values[rows] / close[rows - self.continues[rows]])]
+            wild[name] = rows[is_far(values[rows] / close[np.where(self.continues[rows], rows - 1, rows)])]
         return wild
 
     @cached_property

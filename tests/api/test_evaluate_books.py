@@ -85,6 +85,15 @@ def test_an_order_waits_for_its_market_to_open():
     assert result.nav["2024-03-15"] == approx(1.01**9)
 
 
+def test_a_book_that_takes_no_active_risk_has_no_information_ratio():
+    days = np.busday_offset("2024-03-04", np.arange(5))
+    prices = pl.DataFrame({"date": days, "A": 10.0, "B": 20 + 0.01 * np.arange(5)})
+    scores = pl.DataFrame({"date": days[[0, 0]], "symbol": ["A", "B"], "score": [2, 1]})
+    result = evaluate(scores, prices, horizon=3, top_k=1)
+    assert 0 < result.tracking_error < 1e-5
+    assert np.isnan(result.information_ratio)
+
+
 def test_a_long_book_is_measured_against_its_index(rising):
     given, market, index = rising
     result = evaluate(given, market, horizon=1, top_k=4, benchmark=index, cost_bps=3)

@@ -66,8 +66,12 @@ def test_a_group_ends_with_its_spell(saved):
 
 def test_a_benchmarks_holiday_is_flat_and_its_end_is_unknown(saved):
     index = load_benchmark(saved("date,close\n2024-03-01,100\n2024-03-04,101\n2024-03-06,103.02\n")).table
-    returns = Benchmark.from_prices(index, market_of(A=10.0)).returns
-    np.testing.assert_allclose(returns, [np.nan, 0, 0.02, np.nan], atol=1e-12)
+    market = market_of(A=10.0)
+    benchmark = Benchmark.from_prices(index, market)
+    np.testing.assert_allclose(benchmark.realised, [np.nan, 0, 0.02, np.nan], atol=1e-12)
+    # At its own close a holiday cannot be told from the file's end, so features see the two alike.
+    np.testing.assert_allclose(benchmark.returns, [np.nan, 0, 0.02, 0], atol=1e-12)
+    assert "no price from 2024-03-07 on" in benchmark.lapsed(market)[0].message
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import replace
+from datetime import date
 from pathlib import Path
 
 import numpy as np
@@ -51,6 +52,47 @@ def test_a_dirtied_file_gives_the_clean_results(tmp_path):
         for number, prices in enumerate(dirtied(PRICES, seed=3))
     )
     assert_same_results(dirty, clean)
+
+
+@pytest.mark.parametrize("monthly", [False, True])
+def test_no_feature_depends_on_the_benchmarks_later_rows(tmp_path, monthly):
+    """The index is shut on the last bar before the holdout, or stamps that month with its last calendar day."""
+    days = np.busday_offset(np.arange("1983-02", "2016-06", dtype="datetime64[M]"), -1, roll="forward")
+    stamps = pl.col("timestamp").replace_strict(DAYS, pl.Series(days)) if monthly else "timestamp"
+    prices = random_prices().with_columns(stamps)
+    index = prices.filter(is_name("S000")).select("timestamp", "close", symbol=pl.lit("IX"))
+    # 2012-03-31 was a Saturday.
+    last, start = (date(2012, 3, 30), "2012-04-02") if monthly else (date(2016, 4, 21), "2016-04-22")
+    index = (
+        index.with_columns(pl.col("timestamp").dt.month_end()) if monthly else index.remove(timestamp=last)
+    )
+    index.write_csv(tmp_path / "index.csv")
+    data = small_study(tmp_path, prices, benchmark="index.csv", holdout={"start": start}).fitted().data
+    assert data.validation.until == last
+    later = dict(data.snapshot(data.plan.holdout).dataset.features())
+    for name, then in data.validation.dataset.features():
+        assert np.isfinite(then[-1]).any(), name
+        np.testing.assert_allclose(then, later[name][: len(then)], atol=1e-12, err_msg=name)
+
+
+def test_a_corrected_price_is_no_new_trial_but_other_names_are(tmp_path):
+    def counts(prices):
+        study = small_study(tmp_path, prices, models=["ols"], backtest=BACKTEST)
+        study.run()
+        return study.sql(
+            "SELECT n_trials, holdout_attempts, validation_sharpe FROM selections WHERE current"
+        ).row(0)
+
+    first = counts(PRICES)
+    corrected = counts(scaled(PRICES, DAYS[280] == DAY, 1.005, ["close"]))
+    assert first[:2] == corrected[:2] == (1, 1)
+    assert first[2] != corrected[2]
+    assert counts(PRICES.remove(is_name("S001")))[:2] == (2, 2)
+
+
+def test_the_optimiser_reads_the_money_traded(tmp_path):
+    assert levels_read(small_study(tmp_path).definition) == []
+    assert levels_read(small_study(tmp_path, backtest={}).definition) == ["value"]
 
 
 def edited(prices, rng):

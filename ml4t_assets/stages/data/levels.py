@@ -1,6 +1,7 @@
 """Which levels of the prices a study's results depend on, and so which rescalings of them are revisions."""
 
 from ml4t_assets.market.rescaling import Level
+from ml4t_assets.study.configs import Trained
 from ml4t_assets.study.definition import Definition
 
 # Every other built-in family reads only ratios of one name's prices and of its volumes.
@@ -22,6 +23,13 @@ def levels_read(study: Definition) -> list[Level]:
     per_share = costs.commission_per_share or costs.half_spread or costs.half_spread_by_symbol
     if spec.universe.min_price or per_share or costs.whole_shares:
         levels.add("price")
-    if spec.universe.min_dollar_volume or costs.impact or costs.max_volume_share:
+    if spec.universe.min_dollar_volume or costs.impact or costs.max_volume_share or _trades_on_risk(study):
         levels.add("value")
     return sorted(levels)
+
+
+def _trades_on_risk(study: Definition) -> bool:
+    """The risk model has a factor for the money traded."""
+    strategies = study.spec.backtest.fitted([1]).baselines()
+    neutral = (config.neutral for config in study.configs if isinstance(config, Trained))
+    return any(strategy.needs_risk_model for strategy in strategies) or any(neutral)

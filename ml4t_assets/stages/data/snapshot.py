@@ -12,7 +12,7 @@ from ml4t_assets.features.catalog import FamilyChoice
 from ml4t_assets.features.expressions import Expression
 from ml4t_assets.features.files import FeatureTable
 from ml4t_assets.market.bars import Market
-from ml4t_assets.market.benchmark import Benchmark
+from ml4t_assets.market.benchmark import Benchmark, last_matching_day
 from ml4t_assets.market.groups import Groups
 from ml4t_assets.market.symbols import symbol_positions
 from ml4t_assets.panel.dataset import Dataset
@@ -61,7 +61,12 @@ class Snapshot:
     def table(self, role: str) -> pl.DataFrame:
         """One of the study's tables, with every trace of later days removed."""
         symbols = None if role == "benchmark" else self.choices.symbols
-        return cut(self.sources[role].table(), self.until, symbols, prune=role == "prices")
+        return cut(self.sources[role].table(), self.last_day(role), symbols, prune=role == "prices")
+
+    def last_day(self, role: str) -> date:
+        """The last date that a table keeps. An index may stamp the same week or month later than the prices do."""
+        is_index = self.sources[role].holds == "benchmark"
+        return last_matching_day(self.sources["prices"].table(), self.until) if is_index else self.until
 
     @cached_property
     def hashes(self) -> Mapping[str, str]:

@@ -20,6 +20,7 @@ from ml4t_assets.backtest.tables import nav_table, trades_table, weights_table
 from ml4t_assets.engine.artifact import Artifact, plain
 from ml4t_assets.engine.code_version import code_version
 from ml4t_assets.engine.context import RunContext, once_per_run
+from ml4t_assets.stages.forecast.fits import fits_behind
 from ml4t_assets.stages.forecast.prediction_sets import PredictionSet
 from ml4t_assets.stages.strategy.setup import MARKS, TradingSetup
 from ml4t_resources.digests import digest
@@ -167,14 +168,14 @@ class BacktestRun(Artifact):
             **statistics(result, against, setup.backtester.bars_per_year),
             **totals(result),
         }
-        return Contents(row | {"trial": self._trial(row)}, [setup.marks.ref])
+        return Contents(row | {"trial": self._trial(row), "choice": self._choice(row)}, [setup.marks.ref])
 
     def _trade(self) -> Backtest:
         setup, strategy = self.setup, self.strategy
         if self.base and self.strategy.sees_holdings:
             return setup.backtester.replay(self.base.result, strategy, self.costs)
         if self.predictions is None and (index := setup.snapshot.dataset.benchmark):
-            return following(index.returns, setup.equal_weights(self.costs))
+            return following(index.realised, setup.equal_weights(self.costs))
         return setup.backtester.run(
             self.scores, strategy, self.costs, outcomes=self.outcomes, inputs=self.inputs
         )
@@ -187,6 +188,23 @@ class BacktestRun(Artifact):
         scores = self.predictions
         model = scores and [scores.training.label, scores.training.config.describe(), scores.checkpoint]
         return digest(plain([model, row["spec"], row["n_days"], f"{row['sharpe']:.9g}"]))
+
+    def _choice(self, row: Mapping[str, Any]) -> str:
+        """All that the user chose, the names and the dates among it. It outlasts a correction of the prices."""
+        snapshot, grid = self.setup.snapshot, self.setup.keys.panel.grid
+        models, roles = [], ["groups", "benchmark"]
+        for each in self.forecasts:
+            training = each.training
+            configs = [training.config, *(fit.config for fit in fits_behind(training.forecasts[:1]))]
+            inputs = [training.causes[cause] for cause in ("universe", "features", "folds", "seed")]
+            models.append([training.label, configs, each.checkpoint, inputs])
+            roles += [f"scores:{name}" for name in training.config.coverage.scores]
+        market = [sorted(set(snapshot.dataset.market.tickers)), grid.dates[[0, -1]]]
+        tables, (_, plugin) = (
+            [snapshot.hashes.get(role) for role in roles],
+            self.setup.inputs_identity(self.strategy),
+        )
+        return digest(plain([models, row["spec"], plugin, market, tables]))
 
 
 @once_per_run

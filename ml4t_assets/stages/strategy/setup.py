@@ -158,7 +158,7 @@ class TradingSetup:
         """The benchmark's return on each of the market's bars, NaN where it has none."""
         dataset = self.snapshot.dataset
         if dataset.benchmark:
-            return dataset.benchmark.returns
+            return dataset.benchmark.realised
         return on_bars(self.for_everyone().equal_weights(costs), len(dataset.market.dates))
 
     @cached_property

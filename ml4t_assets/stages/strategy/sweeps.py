@@ -241,9 +241,8 @@ class Sweep(Artifact):
         return {"label": self.label}
 
     def events(self) -> Sequence[Entry]:
-        sharpes = {row["trial"]: row["sharpe"] for row in self.rows}
         data = self.pool.prices.data
-        return () if data.study.preview else data.trial_record.new_trials(sharpes)
+        return () if data.study.preview else data.trial_record.new_trials(self.rows)
 
     def best_of_each_preset(
         self, rows: Iterable[Row], count: int, select_by: str
@@ -290,7 +289,7 @@ class Baseline(Sweep):
 
     def _check_benchmark(self) -> None:
         index, folds = self.pool.prices.snapshot.dataset.benchmark, self.pool.prices.plan.folds
-        lacking = np.isnan(index.returns[folds[0].first + 1 : folds[-1].last + 1]) if index else None
+        lacking = np.isnan(index.realised[folds[0].first + 1 : folds[-1].last + 1]) if index else None
         if index and lacking is not None and lacking.any():
             share = f"{index.name} has no return on {lacking.sum():,} of the {len(lacking):,} validation bars"
             if lacking.mean() > 1 / 2:
