@@ -111,6 +111,11 @@ class Dataset:
         """What a reader should know of how the data was used."""
         return list(self.feature_plan.left_out)
 
+    def lapsed(self) -> list[Finding]:
+        """A finding for each feature file, and the benchmark, that has stopped before the last bar."""
+        inputs: list[FeatureTable | Benchmark] = [*self.files, *filter(None, [self.benchmark])]
+        return [finding for each in inputs for finding in each.lapsed(self.market)]
+
     def horizon(self, label: str) -> int:
         """The bars from a label's entry to its exit, at the most."""
         horizon = horizon_of(label)
