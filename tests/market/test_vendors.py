@@ -146,6 +146,16 @@ def test_a_delisting_return_is_left_to_book_exactly_once(columns, expected):
     assert one_symbol(**columns).table["delisting_return"].to_list() == expected
 
 
+def test_a_column_filled_with_zeros_delists_no_name_that_still_trades():
+    days = np.busday_offset("2024-03-04", np.arange(20))
+    lengths = {"ALIVE": 20, "BOUGHT": 5, "LATE": 19}
+    rows = pl.concat(pl.DataFrame({"date": days[:n], "symbol": name}) for name, n in lengths.items())
+    table = load_prices(rows.with_columns(close=10.0, delisting_return=0.0)).table
+    assert table.drop_nulls("delisting_return").select("symbol", "timestamp").rows() == [
+        ("BOUGHT", days[4].item())
+    ]
+
+
 def test_a_suspended_bar_has_no_volume_or_else_no_price():
     flags = {"close": [10, 10, 13], "tradestatus": [1, 0, 1]}
     assert one_symbol(**flags, volume=[9, None, 9]).table["volume"].to_list() == [9, 0, 9]

@@ -5,6 +5,7 @@ import polars as pl
 _PRICED, _GIVEN = pl.col("close").is_not_null(), pl.col("delisting_return")
 # CRSP's flags for "not delisted", and for "delisted, at a value that is missing".
 _NO_VALUE = ["N", "M"]
+_RECENT_DATES = 10
 
 
 def place_delistings(table: pl.DataFrame, monthly_returns: bool) -> pl.DataFrame:
@@ -27,10 +28,12 @@ def place_delistings(table: pl.DataFrame, monthly_returns: bool) -> pl.DataFrame
     rows = rows.with_columns(final=pl.col("bar") == pl.col("bar").max().over("symbol"))
     own, final = pl.col("total_return"), pl.col("final")
     flagged = ~pl.col("delisted").str.to_uppercase().is_in(_NO_VALUE)
-    # A column that was filled with 0, or merged onto many rows, ends nothing before its last.
-    stated = pl.when(final | ((_GIVEN != 0) & _GIVEN.ne_missing(_GIVEN.shift(-1).over("symbol")))).then(
-        _GIVEN
-    )
+    # A column that was filled with 0, or merged onto many rows, ends nothing before its last. Nor does its last 0
+    # where the file itself ends: the name may still trade.
+    filler = (_GIVEN == 0) & (_GIVEN.shift().over("symbol") == 0).fill_null(False)
+    lately = pl.col("timestamp") >= pl.col("timestamp").unique().top_k(_RECENT_DATES).min()
+    changes = (_GIVEN != 0) & _GIVEN.ne_missing(_GIVEN.shift(-1).over("symbol"))
+    stated = pl.when((final & ~(filler & lately)) | changes).then(_GIVEN)
     included = ((own - stated).abs() < 1e-6) | ((own + stated).is_not_null() & (monthly_returns and flagless))
     value = (
         pl.when(_PRICED & (flagged | included))
