@@ -32,7 +32,7 @@ def forward_return(market: Market, bar: Ints, symbol: Ints, horizon: int, lag: i
     value = np.full(len(bar), np.nan)
     inside = slice(np.searchsorted(end, n_bars))
     fillable, names, due = market.tradable & np.isfinite(prices), symbol[inside], end[inside]
-    entry = start[inside] if market.shut is None else _next_bars(~market.shut, start[inside], names)
+    entry = _entry_bars(market, start[inside], names)
     bought = np.flatnonzero((entry < due) & fillable[np.minimum(entry, due), names])
     entry, names, due = entry[bought], names[bought], due[bought]
     exit_ = _next_bars(fillable, due, names)
@@ -51,9 +51,14 @@ def known_return(
 ) -> Floats:
     """The label of a decision at bar `earlier` as known at the close of `now`: so far, if not yet settled."""
     label = forward_return(market, earlier, symbol, horizon, lag, fill)
-    entry = _fill_prices(market, fill)[np.minimum(label.start, now), symbol]
-    so_far = np.where(label.start <= now, market.close[now, symbol] / entry - 1, np.nan)
+    start = _entry_bars(market, np.minimum(earlier + lag, now), symbol)
+    entry = _fill_prices(market, fill)[np.minimum(start, now), symbol]
+    so_far = np.where(np.maximum(start, earlier + lag) <= now, market.close[now, symbol] / entry - 1, np.nan)
     return np.where(label.end <= now, label.value, so_far)
+
+
+def _entry_bars(market: Market, due: Ints, symbol: Ints) -> Ints:
+    return due if market.shut is None else _next_bars(~market.shut, due, symbol)
 
 
 def _fill_prices(market: Market, fill: str) -> Floats:

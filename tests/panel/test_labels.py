@@ -54,6 +54,14 @@ def test_an_unsettled_label_is_known_only_so_far():
     assert known_return(market, at, at + 3, at, 3, 1, "close") == pytest.approx([0.2])
 
 
+@pytest.mark.parametrize(("n_bars", "now", "expected"), [(2, 1, np.nan), (4, 3, 0.1), (9, 3, 0.1)])
+def test_an_unsettled_label_waits_for_a_shut_exchange_however_many_bars_follow(n_bars, now, expected):
+    close, at = np.array([[10.0, 10, 20, 22, 23, 24, 25, 26, 27]]).T[:n_bars], np.array([0])
+    days, shut = np.busday_offset("2024-03-04", np.arange(n_bars)), np.arange(n_bars)[:, None] == 1
+    known = known_return(Market(days, ("A",), close, close, shut=shut), at, at + now, at, 5, 1, "close")
+    np.testing.assert_allclose(known, [expected])
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_a_label_is_what_the_ledger_earns_on_that_name(seed):
     """Bought on one decision and sold on the next, through a halt, a suspension, a delisting or a crash."""
