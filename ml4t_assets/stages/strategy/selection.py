@@ -18,7 +18,8 @@ from ml4t_assets.engine.asset import Asset
 from ml4t_assets.engine.context import RunContext
 from ml4t_assets.stages.data.prices import Prices
 from ml4t_assets.stages.strategy.backtests import BacktestRun, strategy_of
-from ml4t_assets.stages.strategy.sweeps import SHOWN, Sweep, can_compete, sweep_keys
+from ml4t_assets.stages.strategy.sweep import SHOWN, Sweep, can_compete
+from ml4t_assets.stages.strategy.sweeps import sweep_keys
 from ml4t_assets.study.definition import Definition
 from ml4t_resources.store import Contents, Ref
 

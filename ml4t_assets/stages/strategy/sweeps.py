@@ -1,37 +1,27 @@
 """The stages of backtests that compete for selection. Each is one artifact for a label."""
 
-import math
-from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
-from itertools import groupby, product
-from pathlib import Path
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import product
 from typing import Any, ClassVar
 
 import numpy as np
 
 from ml4t_assets.backtest.settings import BacktestSettings, Execution, Overlay, Strategy
-from ml4t_assets.engine.artifact import UNHASHED, Artifact
+from ml4t_assets.engine.artifact import Artifact
 from ml4t_assets.engine.asset import Asset
 from ml4t_assets.engine.context import RunContext
 from ml4t_assets.errors import InputError
 from ml4t_assets.instruments.protocol import Instrument
-from ml4t_assets.parallel import map_threads
-from ml4t_assets.stages.data.panels import Keys
 from ml4t_assets.stages.data.prices import Prices
-from ml4t_assets.stages.forecast.derived import Lookup
 from ml4t_assets.stages.forecast.populations import Population, population_key
 from ml4t_assets.stages.forecast.prediction_sets import PredictionSet
-from ml4t_assets.stages.strategy.backtests import BacktestRun, strategy_of
-from ml4t_assets.stages.strategy.setup import TradingSetup, setup_of
+from ml4t_assets.stages.strategy.backtests import BacktestRun
+from ml4t_assets.stages.strategy.pool import Pool
+from ml4t_assets.stages.strategy.sweep import Sweep
 from ml4t_assets.study.definition import Definition
-from ml4t_resources.journal import Entry
-from ml4t_resources.store import Contents
 
-Row = Mapping[str, Any]
-# The rows of a ranked table in the UI.
-SHOWN = 20
 # With fewer names a factor model has too little to go on, and the optimiser runs only if it is asked for.
 FEWEST_OPTIMISED = 10
 # The settings that only later stages read.
@@ -117,149 +107,6 @@ def declare(study: Definition) -> Iterator[Asset]:
             settings=overlays,
             by_label=False,
         )
-
-
-@dataclass(eq=False)
-class Pool:
-    """The prediction sets of one label that may be traded, and the terms on which they are.
-
-    Attributes:
-        others: the pools of the other labels, in a stage that can blend them in.
-    """
-
-    prices: Prices
-    populations: Sequence[Population]
-    settings: BacktestSettings
-    execution: Execution
-    instrument: Instrument
-    others: Sequence["Pool"] = ()
-
-    def setup(self, keys: Keys, strategy: Strategy) -> TradingSetup:
-        every = strategy.rebalance(
-            self.settings.rebalance or keys.panel.horizon, self.prices.plan.bars_per_year
-        )
-        return setup_of(keys.context, self.prices.snapshot, keys, self.execution, every, self.instrument)
-
-    @cached_property
-    def sets(self) -> dict[str, PredictionSet]:
-        """By hash, in the menu's order."""
-        found: dict[str, PredictionSet] = {}
-        for population in self.populations:
-            for member in population.members:
-                found.setdefault(member.hash, member)
-        return found
-
-    def terms(self, strategies: Sequence[Strategy]) -> Any:
-        """Whatever can change these strategies' backtests of its sets."""
-        keys = dict.fromkeys(predictions.training.keys for predictions in self.sets.values())
-        setups = [(self.setup(each, strategy), strategy) for each in keys for strategy in strategies]
-        terms = [[setup, strategy, setup.inputs_identity(strategy)] for setup, strategy in setups]
-        return [
-            [list(pool.sets) for pool in (self, *self.others)],
-            terms,
-            self.settings.costs(),
-            BacktestRun.code(),
-        ]
-
-    def other_labels(self, predictions: PredictionSet) -> list[PredictionSet]:
-        """The same model's sets on the other labels. Outside scores, which are alike on all, have none."""
-        if isinstance(predictions.training.forecasts[0], Lookup):
-            return []
-        return [
-            each for pool in self.others for each in pool.sets.values() if each.title == predictions.title
-        ]
-
-    def backtest(self, predictions: PredictionSet, strategy: Strategy, stage: str) -> BacktestRun:
-        setup, costs = self.setup(predictions.training.keys, strategy), self.settings.costs()
-        others = self.other_labels(predictions) if strategy.optimiser and strategy.optimiser.blend else []
-        return BacktestRun(
-            predictions.context, setup, predictions, setup.strategy(strategy), costs, stage, others
-        )
-
-
-@dataclass(eq=False)
-class Sweep(Artifact):
-    """Every backtest of a stage is a trial, solvent or not."""
-
-    kind: ClassVar[str] = "sweep"
-    stage: ClassVar[str]
-
-    label: str = field(metadata=UNHASHED)
-
-    @property
-    @abstractmethod
-    def pool(self) -> Pool:
-        """What it may trade."""
-
-    @abstractmethod
-    def trials(self) -> Iterable[tuple[PredictionSet, Strategy]]:
-        """What to backtest."""
-
-    @property
-    def rows(self) -> Sequence[Row]:
-        return self.read().facts["rows"]["backtests"]
-
-    def build(self, folder: Path) -> Contents:
-        runs = [
-            self.pool.backtest(predictions, strategy, self.stage) for predictions, strategy in self.trials()
-        ]
-        missing = [run for run in runs if not run.find()]
-        with self.context.progress.task(f"{self.label}: {self.stage} backtests", len(missing)) as advance:
-
-            def write(run: BacktestRun) -> None:
-                run.write()
-                advance(1, run.predictions.title if run.predictions else "")
-
-            for batch in self._batches(missing):
-                for run in batch:
-                    run.prepare()
-                map_threads(write, batch)
-        rows = [{**run.row, "split": "validation"} for run in runs]
-        return Contents({"rows": {"backtests": rows}}, [run.ref for run in runs])
-
-    def summary(self) -> Mapping[str, Any]:
-        counts = {"backtests": len(self.rows), "insolvent": sum(not row["solvent"] for row in self.rows)}
-        select_by = self.pool.prices.data.study.spec.backtest.select_by
-        best = [self.named(row) for row in ranked(self.rows, select_by)[:SHOWN]]
-        return counts | {f"best_{select_by}": best[0][select_by] if best else None, "ranking": best}
-
-    def named(self, row: Row) -> dict[str, Any]:
-        """One of its backtests as people read it."""
-        shown = (
-            "strategy",
-            "information_ratio",
-            "sharpe",
-            "gross_sharpe",
-            "cagr",
-            "max_drawdown",
-            "turnover",
-        )
-        model = self.pool.sets[row["prediction_hash"]].title
-        return {"model": model, "label": self.label, **{name: row[name] for name in shown}}
-
-    def columns(self) -> Mapping[str, Any]:
-        return {"label": self.label}
-
-    def events(self) -> Sequence[Entry]:
-        data = self.pool.prices.data
-        return () if data.study.preview else data.trial_record.new_trials(self.rows)
-
-    def best_of_each_preset(
-        self, rows: Iterable[Row], count: int, select_by: str
-    ) -> list[tuple[PredictionSet, Strategy]]:
-        """The best backtest of each of the `count` best configurations."""
-        best: dict[str, tuple[PredictionSet, Strategy]] = {}
-        for row in ranked(rows, select_by):
-            predictions = self.pool.sets[row["prediction_hash"]]
-            best.setdefault(predictions.training.hash, (predictions, strategy_of(row)))
-        return list(best.values())[:count]
-
-    def _batches(self, runs: Sequence[BacktestRun]) -> Iterator[list[BacktestRun]]:
-        """A configuration at a time, so that its forecasts are read once."""
-        for training, batch in groupby(runs, lambda run: run.predictions and run.predictions.training):
-            assert training
-            training.values()
-            yield list(batch)
 
 
 @dataclass(eq=False)
@@ -427,16 +274,4 @@ def pool_of(baselines: Mapping[str, Baseline], label: str) -> Pool:
     """A label's pool, with the others. It can name any candidate on that label, and needs no stored sweep."""
     return replace(
         baselines[label].pool, others=[each.pool for name, each in baselines.items() if name != label]
-    )
-
-
-def can_compete(row: Row) -> bool:
-    """Whether it stayed solvent and ever held anything."""
-    return bool(row["solvent"] and row["sharpe"] is not None and row["turnover"])
-
-
-def ranked(rows: Iterable[Row], select_by: str) -> list[Row]:
-    """The backtests that can compete, the best first."""
-    return sorted(
-        filter(can_compete, rows), key=lambda row: math.inf if row[select_by] is None else -row[select_by]
     )
