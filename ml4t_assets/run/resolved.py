@@ -14,7 +14,8 @@ from ml4t_assets.stages.forecast.populations import Population, population_key
 from ml4t_assets.stages.forecast.prediction_sets import PredictionSet, TrainingRun, set_keys
 from ml4t_assets.stages.strategy.backtests import BacktestRun
 from ml4t_assets.stages.strategy.selection import Selection
-from ml4t_assets.stages.strategy.sweeps import Sweep, sweep_keys
+from ml4t_assets.stages.strategy.sweep import Sweep
+from ml4t_assets.stages.strategy.sweeps import sweep_keys
 from ml4t_assets.study.configs import Config
 from ml4t_assets.study.definition import Definition
 
