@@ -1,11 +1,8 @@
 """The study of docs/extending.md, from its own code blocks."""
 
 import contextlib
-import re
-import runpy
 from dataclasses import replace
 from datetime import date
-from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -13,10 +10,9 @@ import pytest
 from sklearn.linear_model import Ridge
 
 from ml4t_assets import Study
-from ml4t_assets.audit.study import audit_study
+from tests.docs.pages import Reader
 from tests.markets import random_prices
 
-PAGE = (Path(__file__).parents[2] / "docs" / "extending.md").read_text(encoding="utf-8")
 PRICES = random_prices()
 NOISE = np.random.default_rng(3).normal(size=len(PRICES))
 KEYS = PRICES.select("timestamp", "symbol")
@@ -31,10 +27,8 @@ LEFT = date(2016, 1, 15)
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("extending")
-    for name, text in re.findall(r"```\w+\n# (\S+)\n(.*?)```", PAGE, re.DOTALL):
-        (folder / name).write_text(text)
-    PRICES.write_parquet(folder / "prices.parquet")
-    SCORES.write_csv(folder / "vendor_scores.csv")
+    PRICES.write_csv(folder / "prices.csv")
+    SCORES.write_csv(folder / "scores.csv")
     QUARTERLY.write_csv(folder / "fundamentals.csv")
     members = KEYS.select(pl.col("symbol").unique(), start=date(2010, 1, 1))
     members.with_columns(end=pl.when(symbol="S001").then(LEFT)).write_csv(folder / "members.csv")
@@ -44,7 +38,8 @@ def folder(tmp_path_factory):
 @pytest.fixture(scope="module")
 def session(folder):
     with contextlib.chdir(folder):
-        return runpy.run_path("session.py")
+        printed = Reader().follow("docs/extending.md").printed
+    return {"study": Study.load(folder / "mine.yaml", workspace=folder / "storage"), "printed": printed}
 
 
 def predictions(session, config):
@@ -55,9 +50,10 @@ def predictions(session, config):
 
 
 def test_every_model_is_published_and_one_is_selected(session):
-    assert set(session["sets"]["config"]) == {"ols", "my_ridge", "my_mlp", "my_gru", "vendor", "blend"}
-    assert session["sets"]["ic_daily_mean"].is_not_null().all() and session["result"].selected
-    assert set(session["sets"].filter(config="my_mlp")["checkpoint"]) == {1, 2}
+    sets = session["study"].sql("SELECT config, checkpoint, ic_daily_mean FROM prediction_sets WHERE current")
+    assert set(sets["config"]) == {"ols", "my_ridge", "my_mlp", "my_gru", "vendor", "blend"}
+    assert sets["ic_daily_mean"].is_not_null().all() and "halfway" in session["printed"]["run"]
+    assert set(sets.filter(config="my_mlp")["checkpoint"]) == {1, 2}
 
 
 def test_a_name_is_scored_only_while_it_is_a_member(session):
@@ -123,14 +119,15 @@ def test_the_ensemble_and_all_its_members_reach_the_holdout(session, folder):
     ],
 )
 def test_an_edit_makes_stale_only_what_uses_it(session, folder, old, new, stale):
-    (folder / "edited.py").write_text((folder / "my_research.py").read_text().replace(old, new))
-    study = Study.load(
-        folder / "study.yaml", workspace=folder / "storage", overrides={"plugins": "edited.py"}
-    )
+    files = ["my_features.py", "my_models.py", "my_rules.py"]
+    for name in files:
+        (folder / f"edited_{name}").write_text((folder / name).read_text().replace(old, new))
+    edited = {"plugins": [f"edited_{name}" for name in files]}
+    study = Study.load(folder / "mine.yaml", workspace=folder / "storage", overrides=edited)
     assert set(study.plan().filter(~pl.col("cached"))["config"]) == stale
 
 
 def test_it_passes_the_audit(session):
-    audit = audit_study(session["study"].fitted().data)
-    assert audit.passed and audit.models == ["ols", "my_ridge", "my_mlp", "my_gru"]
-    assert audit.supplied == ["earnings", "stretch", "stretch_rank", "vendor"]
+    printed = session["printed"]["audit"]
+    assert "4 columns of your own" in printed and "ols, my_ridge, my_mlp, my_gru" in printed
+    assert "No look-ahead found." in printed
