@@ -74,7 +74,7 @@ def test_a_first_study_ends_as_its_sample_does_after_one_look_at_the_holdout(fir
     assert sql("SELECT holdout_attempts FROM selections", workspace=folder / "storage").rows() == [(1,)]
 
 
-def test_building_a_book_refits_nothing_and_leaves_the_holdout_alone(follow):
+def test_building_a_book_leaves_the_holdout_alone_and_a_new_portfolio_refits_nothing(follow):
     printed = follow("docs/book.md").printed
     assert " 0 fits run" in printed["run"] and len(printed["sql"].splitlines()) == 1 + 5
     assert sql("SELECT holdout_attempts FROM selections").rows() == [(1,)]
@@ -111,7 +111,6 @@ def test_python_and_notebooks(follow):
 def write_generated_stocks(folder, request):
     """From 2011 to early 2018, with statements as SimFin writes them."""
     prices = random_prices(24, 1850).with_columns(pl.col("timestamp") - pl.duration(weeks=4 * 52))
-    prices = prices.with_columns(pl.col("timestamp").cast(pl.Date))
     symbols, random = prices["symbol"].unique().sort(), np.random.default_rng(0)
     rows = [
         {
@@ -155,6 +154,6 @@ def test_an_idea_becomes_a_deployed_book_that_is_neutral_in_each_sector(
     assert sql("SELECT n_ideas, holdout_attempts FROM selections").rows() == [(2, 1)]
     today = invoke("score", "accruals.yaml", "--json").json()
     book = pl.DataFrame(list(today["weights"].items()), ["symbol", "weight"], orient="row")
-    exposures = book.join(pl.read_csv("us_sectors.csv"), on="symbol").group_by("sector").sum()["weight"]
+    sectors = book.join(pl.read_csv("us_sectors.csv"), on="symbol").group_by("sector")
     assert today["deployed"] and book["weight"].abs().sum() > 0.1
-    assert exposures.abs().max() == pytest.approx(0, abs=1e-3)
+    assert sectors.agg(pl.sum("weight"))["weight"].abs().max() == pytest.approx(0, abs=1e-3)
