@@ -4,10 +4,12 @@ import re
 
 import pytest
 import typer
+import yaml
 
 from ml4t_assets import sql
 from ml4t_assets.cli import app
-from tests.docs.pages import BLOCK, ROOT
+from ml4t_assets.study.definition import load_study
+from tests.docs.pages import BLOCK, ROOT, blocks
 
 PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("benchmarks/*.md")]
 MANUAL = "\n".join(page.read_text(encoding="utf-8") for page in ROOT.glob("docs/*.md"))
@@ -68,3 +70,14 @@ def test_the_registrys_views_have_the_columns_that_their_page_lists(tmp_path):
     for view, listed in rows:
         columns = sql(f"SELECT * FROM {view} LIMIT 0", workspace=tmp_path).columns
         assert set(re.findall(r"`(\w+)`", re.sub(r"\(.*?\)", "", listed))) <= set(columns), view
+
+
+@pytest.mark.parametrize("page", ["causal", "data", "features", "formulas", "models", "options"])
+def test_a_pages_examples_are_valid_parts_of_a_study(page, tmp_path):
+    examples = [yaml.safe_load(text) for kind, text in blocks(f"docs/{page}.md") if kind == "yaml"]
+    assert examples
+    for example in examples:
+        (tmp_path / "study.yaml").write_text(
+            yaml.safe_dump({"name": "part", "prices": "prices.csv"} | example)
+        )
+        assert load_study(tmp_path / "study.yaml").configs
