@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from ml4t_assets.arrays import Dates, Floats, Ints
-from ml4t_assets.backtest.performance import Performance, performance, sharpe
+from ml4t_assets.backtest.performance import LEAST_TRACKING_ERROR, Performance, performance, sharpe
 from ml4t_assets.evaluation.bootstrap import Interval, paired_sharpe_difference, sharpe_interval
 from ml4t_assets.evaluation.deflation import probabilistic_sharpe
 from ml4t_assets.evaluation.hac import varies
@@ -105,6 +105,8 @@ class Period:
         """Its figures, with a bootstrap interval for each ratio."""
         year, holding, shared = self.bars_per_year, self.holding, self._shared
         own, market = self.over_cash[shared], self.benchmark[shared] - self.cash_rate
+        tracking_error, undefined = performance(self.active, year).volatility, Interval(*[math.nan] * 3)
+        departs = tracking_error >= LEAST_TRACKING_ERROR
         return PeriodFigures(
             start=self.days[0].item(),
             end=self.days[-1].item(),
@@ -119,8 +121,8 @@ class Period:
             over_benchmark=paired_sharpe_difference(own, market, year, holding),
             edge_sharpe=sharpe_interval(self.edge, year, holding),
             edge_p=self.edge_p,
-            information_ratio=sharpe_interval(self.active, year, holding),
-            tracking_error=performance(self.active, year).volatility,
+            information_ratio=sharpe_interval(self.active, year, holding) if departs else undefined,
+            tracking_error=tracking_error,
             psr=probabilistic_sharpe(self.over_cash),
             beta=self.beta,
             long_only=self.long_only,

@@ -149,8 +149,8 @@ class Assessment(Artifact):
     def _trials(self) -> dict[str, float | None]:
         """The annual Sharpe ratio of every trial on record, and of this run's, which may not be yet."""
         sweeps = self.selection.candidates.sweeps
-        own = {row["trial"]: row["sharpe"] for sweep in sweeps for row in sweep.rows}
-        return self.prices.data.trial_record.trials() | own
+        record = self.prices.data.trial_record
+        return record.trials() | record.sharpes_of([row for sweep in sweeps for row in sweep.rows])
 
     @cached_property
     def _ideas(self) -> int:

@@ -26,7 +26,7 @@ from ml4t_assets.stages.strategy.backtests import BacktestRun
 from ml4t_assets.stages.strategy.costs import CostSweep
 from ml4t_assets.stages.strategy.risk_model import FittedRisk
 from ml4t_assets.stages.strategy.selection import by_label
-from ml4t_assets.stages.strategy.sweeps import Sweep
+from ml4t_assets.stages.strategy.sweep import Sweep
 from ml4t_assets.study.definition import Definition
 
 _LIBRARIES = ("numpy", "polars", "numba", "lightgbm", "scikit-learn", "torch")

@@ -16,7 +16,9 @@ from ml4t_assets.panel.rows import training_rows
 from ml4t_assets.report.data import Holdout, Record, Refit, Risk, Selected, Trial
 from ml4t_assets.report.wording import listed, schedule
 from ml4t_assets.risk.attribution import split_risk
-from ml4t_assets.stages.forecast.fits import fits_behind
+from ml4t_assets.stages.forecast.derived import Blend
+from ml4t_assets.stages.forecast.fits import Fit, fits_behind
+from ml4t_assets.stages.forecast.forecasts import Forecasts
 from ml4t_assets.stages.forecast.prediction_sets import PredictionSet
 from ml4t_assets.stages.results.assessment import Assessment, returns_on
 from ml4t_assets.stages.results.cost_data import cost_data
@@ -79,10 +81,17 @@ def _holdout(assessment: Assessment, risk: FittedRisk | None) -> Holdout | str:
     )
 
 
+def _fits_used(forecasts: Forecasts) -> Iterator[Fit]:
+    """A blend with fitted weights also reads validation's fits, which forecast nothing here."""
+    if isinstance(forecasts, Blend):
+        return (fit for member in forecasts.members for fit in _fits_used(member))
+    return fits_behind([forecasts])
+
+
 def _refits(predictions: PredictionSet) -> Iterator[Refit]:
     for forecasts in predictions.training.forecasts:
         used_from = forecasts.panel.grid.dates[forecasts.fold.first].item()
-        for fit in fits_behind([forecasts]):
+        for fit in _fits_used(forecasts):
             grid = fit.panel.grid
             rows = training_rows(grid, fit.panel.label, fit.fold, fit.config.coverage.window)
             start, end = grid.dates[grid.bars(rows[[0, -1]])].tolist() if len(rows) else (None, None)
