@@ -65,11 +65,12 @@ def _daily_bars(dates: Dates, names: Ints) -> Bools:
     bars: set[int] = set()
     recent: list[int] = []
     days = dates.astype(np.int64).tolist()
-    latest, was_thin = days[0], False
+    latest, previous, was_thin = days[0], days[0], False
     for day, weekday, count in zip(days, weekdays(dates).tolist(), names.tolist(), strict=True):
         usual = median(recent) if recent else count
         works = not bars.isdisjoint((day - 7, day - 14, day - 21))
-        if day - latest > LONGEST_CLOSURE:
+        # A few rows on their own after a closure are stray, as when a year is mistyped.
+        if day - latest > LONGEST_CLOSURE and (day - previous <= LONGEST_CLOSURE or count >= usual / 2):
             is_bar, recent = True, []
         elif works or (weekday < SATURDAY and day - days[0] < 7):
             # A second thin day in a row is no stray: another exchange is open, or many names have ended.
@@ -81,6 +82,7 @@ def _daily_bars(dates: Dates, names: Ints) -> Bools:
         if is_bar:
             bars.add(day)
             latest, recent = day, [*recent[1 - _RECENT_BARS :], count]
+        previous = day
     return np.isin(days, list(bars))
 
 
@@ -94,7 +96,7 @@ def _periods(dates: Dates, spacing: int) -> Ints:
 
 
 def _slow_bars(periods: Ints, names: Ints, first_names: int) -> Ints:
-    """Each date's bar. A period's dates share one, unless each prices most names, as four-weekly bars can."""
+    """Each date's bar, or −1. A period's dates share one, unless each prices most names, as four-weekly bars can."""
     bars: list[int] = []
     totals: list[int] = []
     for same_period, count in zip(same_as_previous(periods).tolist(), names.tolist(), strict=True):
@@ -104,7 +106,15 @@ def _slow_bars(periods: Ints, names: Ints, first_names: int) -> Ints:
         else:
             totals.append(count)
         bars.append(len(totals) - 1)
-    return np.array(bars)
+    is_bar = _without_strays(totals)
+    return np.where(is_bar, is_bar.cumsum() - 1, -1)[bars]
+
+
+def _without_strays(names: list[int]) -> Bools:
+    """A period needs half of the usual names, unless the one before lacked them too."""
+    usual = np.array([median(names[max(at - _RECENT_BARS, 0) : at] or names[:1]) for at in range(len(names))])
+    thin = (np.array(names) < usual / 2) & (usual - np.array(names) > _FEW)
+    return ~thin | np.append(False, thin[:-1])
 
 
 def _one_row_a_bar(rows: PriceRows, bar: Ints, company: Ints) -> Ints:

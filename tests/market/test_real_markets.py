@@ -63,6 +63,30 @@ def test_rows_on_a_saturday_are_left_out(names):
     assert kinds(market) == ["near_empty_dates"]
 
 
+@pytest.mark.parametrize("monthly", [False, True])
+@pytest.mark.parametrize("days", [14, 40, 3650])
+def test_a_row_long_after_the_last_bar_is_left_out(monthly, days):
+    prices = PRICES.filter(DAY.max().over(DAY.dt.month_end()) == DAY, ~since(389)) if monthly else PRICES
+    stray = prices.filter(ONE).tail(1).with_columns(DAY + timedelta(days))
+    market = Market.from_prices(pl.concat([prices, stray]))
+    assert_same(market, Market.from_prices(prices))
+    assert kinds(market) == ["near_empty_dates"]
+
+
+def test_a_market_that_was_shut_for_weeks_resumes_on_its_first_day():
+    prices = PRICES.remove(since(100) & ~since(125))
+    assert bar_dates(prices).tolist() == DAYS[:100] + DAYS[125:]
+
+
+def test_a_monthly_calendar_goes_on_when_most_names_end():
+    prices = PRICES.filter(DAY.max().over(DAY.dt.month_end()) == DAY)
+    months = bar_dates(prices).tolist()
+    assert (
+        bar_dates(prices.filter(is_name("S000", "S001", "S002") | (months[9] > DAY))).tolist()
+        == months[:9] + months[10:]
+    )
+
+
 def test_a_seven_day_name_makes_no_bar_of_a_weekend_or_a_holiday():
     stocks = PRICES.filter(~on(50), ~DAY.is_between(DAYS[70], DAYS[75]))
     market = Market.from_prices(both := pl.concat([stocks, coin(DAYS[0], DAYS[-1])]))
