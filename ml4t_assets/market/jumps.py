@@ -168,9 +168,9 @@ class JumpScreen:
         while row == first or (row < len(series) and self.continues[row]):
             if self.settled.get(row, ("",))[0] == "bad_print":
                 self.verdicts.withheld.append(row)
-                self._name(
-                    row, row, np.nan if trusted is None else log(series[row] / series[trusted]), "bad_print"
-                )
+                # A first price is measured against the next.
+                other = row + self.continues[row + 1 : row + 2].any() if trusted is None else trusted
+                self._name(row, row, log(series[row] / series[other]), "bad_print")
             elif trusted is None:
                 return row + 1
             else:

@@ -85,10 +85,7 @@ def _jumps(kind: Kind, every: tuple[Jump, ...]) -> list[Finding]:
     if not jumps:
         return []
     name, what, advice = _JUMPS[kind]
-    cases = ", ".join(
-        f"{jump.ticker} on {jump.date}" + (f" ({in_words(jump.ratio)})" if jump.ratio > 0 else "")
-        for jump in jumps[:CASES]
-    )
+    cases = ", ".join(f"{jump.ticker} on {jump.date} ({in_words(jump.ratio)})" for jump in jumps[:CASES])
     others = " and smaller ones" * (len(jumps) > CASES)
     return [Finding(name, len(jumps), f"{what} ({len(jumps):,}): {cases}{others}.{advice}")]
 

@@ -47,8 +47,9 @@ def doubtful_prices(market: Market) -> dict[str, Doubt]:
     for ticker, column in _current(market).items():
         jump, until = jumps.get(column), last + 1
         if jump and jump.kind in ("unconfirmed", "bad_print") and jump.bar > market.last_priced[column]:
-            size = f" ({in_words(jump.ratio)})" if jump.ratio > 0 else ""
-            reason = f"its price of {jump.date}{size} is suspect, and no later one confirms it"
+            reason = (
+                f"its price of {jump.date} ({in_words(jump.ratio)}) is suspect, and no later one confirms it"
+            )
         elif jump and jump.kind in ("unit", "unexplained") and jump.bar > last - SETTLING_BARS:
             reason = f"its jump of {jump.date} ({in_words(jump.ratio)}) is recent and unexplained"
             until = int(np.searchsorted(market.dates, np.datetime64(jump.date)))

@@ -253,6 +253,8 @@ def test_corrections_settle_a_jump():
     for bar in (0, 100, 399):
         bad = Market.from_prices(PRICES, corrections(bar, "bad_print"))
         assert_same(bad, Market.from_prices(PRICES.filter(~(ONE & on(bar)))))
+    first = Market.from_prices(scaled(PRICES, ONE & on(0), 7), corrections(0, "bad_print"))
+    assert first.jumps[0].ratio == pytest.approx(7 * CLEAN.close[0, 1] / CLEAN.close[1, 1])
     misdated = corrections(100, "real").with_columns(DAY + timedelta(1))
     assert kinds(Market.from_prices(PRICES, misdated)) == ["unused_corrections"]
 
