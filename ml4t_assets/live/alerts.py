@@ -17,7 +17,7 @@ ALERTS = {
     "performance": "The published weights' return is within the band that validation leads one to expect.",
     "ic": "The published scores' IC is within the band that validation leads one to expect.",
     "feature_drift": "The features lie where they did in training.",
-    "stopped_input": "No feature, feature file or file of scores has stopped.",
+    "stopped_input": "No feature, feature file, benchmark or file of scores has stopped.",
     "universe": "The eligible names are not far fewer than in the past year.",
 }
 # Of the past year's median number of eligible names.
@@ -57,8 +57,7 @@ def ic_alerts(usual: Expectation | None, bars: Ints, ic: Floats, dates: Dates) -
 def input_alerts(day: TradingDay) -> Iterator[Alert]:
     """Of the data at the day's close."""
     dataset = day.dataset
-    for file in dataset.files:
-        yield from (Alert("stopped_input", finding.message) for finding in file.lapsed(dataset.market))
+    yield from (Alert("stopped_input", finding.message) for finding in dataset.lapsed())
     if day.bar - day.scored[-1] > 2 * day.timetable.step_bars:
         yield Alert("stopped_input", f"No name has had a score since {dataset.market.dates[day.scored[-1]]}.")
     yield from _feature_alerts(day)

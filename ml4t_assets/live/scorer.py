@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import polars as pl
 
 from ml4t_assets.arrays import Dates
 from ml4t_assets.engine.context import RunContext
@@ -23,7 +22,9 @@ from ml4t_assets.live.scores import LiveScores, reusable
 from ml4t_assets.live.traded import TradedStrategy, selected
 from ml4t_assets.live.weights import Advice, Weights
 from ml4t_assets.live.wording import some
+from ml4t_assets.market.bar_dates import bar_dates
 from ml4t_assets.run.resolved import ResolvedStudy
+from ml4t_assets.stages.data.snapshot import cut
 from ml4t_assets.stages.data.study_data import StudyData
 from ml4t_assets.stages.strategy.backtests import BacktestRun
 from ml4t_assets.stages.strategy.refits import refits_of
@@ -225,7 +226,8 @@ def resolve_deployment(deployment: Deployment, study: Definition, context: RunCo
     """A deployment on the data of a study's folder as they are now."""
     pinned = deployment.definition(context.workspace, study.file, study.folder)
     if deployment.settings.get("holdout", {}) is None:  # Its holdout starts with the first new bar.
-        last = StudyData(pinned, context).sources["prices"].table().select(pl.max("timestamp")).item()
-        if last <= deployment.validated_until:
+        prices = StudyData(pinned, context).sources["prices"].table()
+        dates = bar_dates(cut(prices, date.max, pinned.spec.universe.symbols or None))
+        if dates[-1].item() <= deployment.validated_until:
             pinned = replace(pinned, spec=pinned.spec.model_copy(update={"holdout": None}))
     return ResolvedStudy(pinned, context)

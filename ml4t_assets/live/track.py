@@ -69,7 +69,7 @@ def track(scorer: Scorer) -> Track:
     ic_bars, ic = _realised_ic(day, record)
     alerts = list(ic_alerts(traded.ic, ic_bars[ic_bars >= since], ic[ic_bars >= since], dates))
     nav, notes = pl.DataFrame(schema=_NAV), list(_notes(day, record, len(own)))
-    if day.strategy.instrument != "shares":
+    if day.setup.instrument.is_sold:
         notes.append("The NAV is left out, since it follows from weights only for shares.")
     elif decisions := list(_decisions(day, record)):
         published, first = _traded(day, decisions), decisions[0][0]

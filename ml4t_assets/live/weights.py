@@ -134,7 +134,7 @@ class Weights(Artifact):
 
     def _warnings(self, doubts: Mapping[str, Doubt], conflicts: tuple[str, ...]) -> list[str]:
         dataset, market = self.day.dataset, self.day.dataset.market
-        warnings = [finding.message for file in dataset.files for finding in file.lapsed(market)]
+        warnings = [finding.message for finding in dataset.lapsed()]
         if doubts:
             cases = some(
                 f"{name} (since {doubt.last_fresh}: {doubt.reason})" for name, doubt in doubts.items()

@@ -226,7 +226,8 @@ def test_weights_of_the_first_release_are_read_and_kept(study):
 
 
 def test_a_study_without_a_holdout_stops_selecting_once_it_is_deployed(tmp_path):
-    study = ready(tmp_path, until(START - 1), last="assessment", holdout="none")
+    stray = until(START).tail(1)  # One name's row makes no bar.
+    study = ready(tmp_path, pl.concat([until(START - 1), stray]), last="assessment", holdout="none")
     deployed = study.deploy().deployed
     assert study.score().selected == deployed
     until(START + 6).write_parquet(tmp_path / "prices.parquet")

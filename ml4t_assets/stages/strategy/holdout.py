@@ -108,7 +108,7 @@ class HoldoutTest(Artifact):
     @property
     def attempt(self) -> str:
         """What is tried on the holdout. The same strategy under another refit policy is another attempt."""
-        trial, model = self.selected.row["trial"], self.selected.predictions
+        [trial], model = self.trial_record.counted_as([self.selected.row]), self.selected.predictions
         is_trained = model and any(fits_behind(model.forecasts))
         return f"{trial}@{self.refit_every or 'never'}" if is_trained else trial
 
