@@ -36,7 +36,7 @@ class TrialRecord:
     def counted_as(self, rows: Sequence[Row]) -> list[str]:
         """The trial of each backtest. The same choice on corrected prices, or after an upgrade, is the first one's."""
         aliases = _aliases(self.related(TrialsRun))
-        return [aliases.get(row["choice"]) or aliases.get(row["trial"], row["trial"]) for row in rows]
+        return [aliases.get(row["choice"]) or aliases.get(row["trial"]) or row["trial"] for row in rows]
 
     def sharpes_of(self, rows: Sequence[Row]) -> dict[str, float | None]:
         """The backtests' annual Sharpe ratios, by trial."""
@@ -46,7 +46,7 @@ class TrialRecord:
         """The event that records these backtests, unless they are recorded under the same marks already."""
         own = [event for event in self.related(TrialsRun) if tuple(event["marks"]) == self.marks]
         known = {trial for event in own for trial in event["sharpes"]} | _aliases(own).keys()
-        sharpes, aliases = {}, {}
+        sharpes, aliases = {}, dict[str, str]()
         for trial, row in zip(self.counted_as(rows), rows, strict=True):
             if trial not in known:
                 sharpes[trial] = row["sharpe"]

@@ -105,10 +105,11 @@ class CleanPrices:
     @cached_property
     def jumps(self) -> tuple[Jump, ...]:
         rows = self.rows
-        return tuple(
-            Jump(int(self.column[row]), rows.tickers[rows.ticker[row]], rows.table["timestamp"][row], *rest)
-            for row, *rest in self.verdicts.moves
-        )
+        jumps = []
+        for move in self.verdicts.moves:
+            ticker, day = rows.tickers[rows.ticker[move.row]], rows.table["timestamp"][move.row]
+            jumps.append(Jump(int(self.column[move.row]), ticker, day, *move[1:]))
+        return tuple(jumps)
 
     @cached_property
     def wild_ranges(self) -> dict[str, Ints]:
@@ -117,7 +118,7 @@ class CleanPrices:
         def is_far(ratio: Floats) -> Bools:
             return (ratio > _WILD_RANGE) | (ratio < 1 / _WILD_RANGE)
 
-        close, wild = self.rows.column("close"), {}
+        close, wild = self.rows.column("close"), dict[str, Ints]()
         for name in filter(self.rows.has, ("open", "high", "low")):
             values = self.rows.column(name)
             rows = np.flatnonzero(is_far(values / close))

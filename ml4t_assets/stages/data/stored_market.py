@@ -43,7 +43,7 @@ class StoredMarket(Artifact):
             return None
         types = get_type_hints(Market)
         others = {name: TypeAdapter(types[name]).validate_python(part) for name, part in stored.facts.items()}
-        arrays = {
+        arrays: dict[str, Any] = {
             Path(name).stem: np.asarray(np.load(stored.folder / name, mmap_mode="c")) for name in stored.files
         }
         return Market(**arrays, **others)
