@@ -72,7 +72,7 @@ def _last_step(estimator: Any) -> tuple[Any, str]:
 
 def _fit_arguments(estimator: Any, rows: Rows, labels: Labels) -> dict[str, Any]:
     """The dates and weights, under the names that its `fit` has for them."""
-    names, sizes = inspect.signature(estimator.fit).parameters, np.diff(date_edges(rows.step[rows.at]))
+    names, sizes = _arguments_of(estimator.fit), np.diff(date_edges(rows.step[rows.at]))
     extras, date = _dates_for(estimator.fit, rows), np.repeat(np.arange(len(sizes)), sizes)
     if "qid" in names:
         extras["qid"] = date
@@ -90,10 +90,17 @@ def _fit_arguments(estimator: Any, rows: Rows, labels: Labels) -> dict[str, Any]
 
 
 def _dates_for(method: Callable[..., Any], rows: Rows) -> dict[str, Any]:
-    if "dates" not in inspect.signature(method).parameters:
+    if "dates" not in _arguments_of(method):
         return {}
     assert rows.calendar is not None
     return {"dates": rows.calendar[rows.step[rows.at]]}
+
+
+def _arguments_of(method: Callable[..., Any]) -> set[str]:
+    try:
+        return set(inspect.signature(method).parameters)
+    except ValueError:  # A compiled method may have no signature.
+        return set()
 
 
 def _seeded(estimator: Any, seed: int) -> Any:

@@ -110,9 +110,8 @@ class Trained(Config):
             for pattern in patterns:
                 matched = {name for name in names if name == pattern or fnmatchcase(name, pattern)}
                 if not matched:
-                    raise InputError(
-                        f"models: '{self.name}': no feature matches '{pattern}'. {suggest(pattern, names)}"
-                    )
+                    hint = "Add its family to `features`." if "*" in pattern else suggest(pattern, names)
+                    raise InputError(f"models: '{self.name}': no feature matches '{pattern}'. {hint}")
                 found |= matched
             return found
 
