@@ -8,13 +8,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
 
-import numpy as np
 import polars as pl
 
 from benchmarks.case import DATA
 from benchmarks.results import OUT, Results, Row, table
-from benchmarks.versus_qlib.csi300 import PUBLISHED, REFITTED, run_qlib
-from benchmarks.versus_qlib.judge import LAG
+from benchmarks.versus_qlib.csi300 import PUBLISHED, REFITTED, qlib_label, run_qlib
 from benchmarks.versus_qlib.store import instrument
 from ml4t_assets import Study
 from ml4t_assets.arrays import Floats, Ints
@@ -26,6 +24,12 @@ from ml4t_assets.market.reading import load_prices
 
 STUDIES = Path(__file__).parent / "studies"
 QLIB_REFITS_EVERY = 242
+LAST_CHECKPOINTS = """
+    SELECT timestamp, symbol, actual, config, prediction FROM predictions JOIN (
+        SELECT config, prediction_hash FROM prediction_sets WHERE current
+        QUALIFY row_number() OVER (PARTITION BY config ORDER BY checkpoint DESC) = 1
+    ) USING (prediction_hash)
+"""
 MARKETS = {
     "ETFs": {"prices": str(DATA / "etfs.parquet")},
     "250 stocks": {"prices": str(DATA / "us_equities"), "universe": {"max_symbols": 250}},
@@ -39,10 +43,7 @@ MARKETS = {
 def scores_of(study: Study) -> pl.DataFrame:
     """`timestamp`, `symbol`, `actual` and a column for each model, at its last checkpoint."""
     study.run(until="predictions")
-    last = "SELECT config, prediction_hash FROM prediction_sets WHERE current QUALIFY row_number() OVER "
-    last += "(PARTITION BY config ORDER BY checkpoint DESC) = 1"
-    query = f"SELECT timestamp, symbol, actual, config, prediction FROM ({last}) JOIN predictions USING (prediction_hash)"
-    scores = study.sql(query).pivot("config", values="prediction").sort("timestamp", "symbol")
+    scores = study.sql(LAST_CHECKPOINTS).pivot("config", values="prediction").sort("timestamp", "symbol")
     return scores.select(
         "timestamp", pl.col("symbol").cast(str), "actual", *(c.name for c in study.definition.configs)
     )
@@ -67,7 +68,7 @@ def measured(
 
 
 def csi300(out: Path) -> Mapping[str, Iterator[Row]]:
-    """On Qlib's label, which is missing where either close is of a suspended bar, and the rows that all score."""
+    """On Qlib's label, and the rows that all sides score."""
     folder = out / "qlib" / "csi300"
     market = Market.from_prices(load_prices(DATA / "csi300.parquet").table, screen=False)
     run_qlib(market, folder, QLIB_REFITS_EVERY)
@@ -81,10 +82,7 @@ def csi300(out: Path) -> Mapping[str, Iterator[Row]]:
     ours = scores_of(Study.load(STUDIES / "csi300_forecasts.yaml", workspace=folder / "forecasts"))
     both = qlib.join(ours, ["timestamp", "symbol"]).sort("timestamp")
     bar, symbol = market.dates.searchsorted(both["timestamp"].to_numpy()), market.columns(both["symbol"], -1)
-    close = np.pad(
-        np.where(market.volume == 0, np.nan, market.close), ((0, LAG + 1), (0, 0)), constant_values=np.nan
-    )
-    label = close[bar + LAG + 1, symbol] / close[bar + LAG, symbol] - 1
+    label = qlib_label(market, bar, symbol)
     scores = both.drop("timestamp", "symbol", "actual")
     return {"CSI300, 1 bar, 2017 to July 2020": measured(bar, label, scores, [PUBLISHED, REFITTED], 1)}
 

@@ -37,7 +37,7 @@ class Averaged(Model):
         searching = search.trials * search.inner_blocks if search else 0
         work = searching + learning.fits()
         chosen: Mapping[str, Any] = {}
-        notes = {}
+        notes: dict[str, Any] = {}
         if search:
             from ml4t_assets.models.search import search_settings
 
@@ -65,9 +65,9 @@ class Averaged(Model):
                 for name, values in member.state_.items()
             },
         }
+        if "importance" in self.members[0].notes_:
+            notes["importance"] = np.mean([each.notes_["importance"] for each in self.members], 0).tolist()
         self.notes_ = {**self.members[0].notes_, **notes}
-        if "importance" in self.notes_:
-            self.notes_["importance"] = np.mean([m.notes_["importance"] for m in self.members], 0).tolist()
         return self
 
     def predict(self, rows: Rows, runtime: Runtime) -> Floats:
