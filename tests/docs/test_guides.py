@@ -28,7 +28,7 @@ def sectors_of(symbols):
 def first_study(tmp_path_factory):
     """The folder in which the first guide was followed, and its reader."""
     folder = tmp_path_factory.mktemp("first_study")
-    prices = random_prices(32, 700).with_columns(pl.col("symbol").replace({"S000": "AAPL", "S001": "XOM"}))
+    prices = random_prices(32, 420).with_columns(pl.col("symbol").replace({"S000": "AAPL", "S001": "XOM"}))
     symbols = prices["symbol"].unique().sort()
     files = {
         "prices": prices,
