@@ -76,7 +76,7 @@ def test_a_first_study_ends_as_its_sample_does_after_one_look_at_the_holdout(fir
 
 def test_building_a_book_leaves_the_holdout_alone_and_a_new_portfolio_refits_nothing(follow):
     printed = follow("docs/book.md").printed
-    assert " 0 fits run" in printed["run"] and len(printed["sql"].splitlines()) == 1 + 5
+    assert " 0 fits run" in printed["run"] and len(printed["sql"].splitlines()) == 1 + 3
     assert sql("SELECT holdout_attempts FROM selections").rows() == [(1,)]
     assert pl.read_csv("targets.csv").group_by("timestamp").len()["len"].unique().to_list() == [10]
 
