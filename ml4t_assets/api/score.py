@@ -36,7 +36,7 @@ _NAMES = ("contracts", "exits", "closed", "stale")
 
 @dataclass(frozen=True)
 class Score(Displayed):
-    """The traded strategy at one close. `docs/daily-use.md` describes each field.
+    """The traded strategy at one close. `docs/commands.md` describes each field.
 
     Attributes:
         weights: the target from the latest scores, by symbol, whether or not a rebalance is due.
