@@ -49,7 +49,8 @@ class Evaluation(Displayed):
         ic_n_undefined: dates that have labels but no IC, as when every score is the same.
         gross_sharpe: of the same orders without trading costs.
         active_return: the compounded return over the benchmark, a year.
-        break_even_bps: the cost a side at which that is 0.
+        break_even_bps: the cost a side at which that is 0. It is infinite for a book that is ahead, and trades no
+            more than its benchmark.
         turnover: traded value over NAV, a year.
         nav: by ISO date; 1 on the first decision date.
     """
@@ -163,10 +164,16 @@ def evaluate(
         )
     outcomes = Outcomes(label.value, label.end, in_score_units=False)
     backtest = backtester.run(scored.score, strategy, rates, outcomes=outcomes, inputs=inputs)
-    everyone = backtester.run(
-        scored.score, Strategy(portfolio="equal_weight"), rates.for_benchmark(), record=False
-    )
-    index_returns = index.realised if index else on_bars(everyone, len(market.dates))
+
+    def benchmark_at(paid: Costs) -> Floats:
+        if index:
+            return index.realised
+        equal = Strategy(portfolio="equal_weight")
+        return on_bars(
+            backtester.run(scored.score, equal, paid.for_benchmark(), record=False), len(market.dates)
+        )
+
+    index_returns = benchmark_at(rates)
     against = index_returns if strategy.long_only else None
     notes = [*_benchmark_notes(backtest, index_returns), *trading_notes(totals(backtest))]
     notes += jump_notes(backtest, market, rates.capital)
@@ -181,7 +188,9 @@ def evaluate(
         ic_n_days=ic.n,
         ic_n_undefined=int(np.count_nonzero(ranked.offered & np.isnan(daily_ic))),
         **{field.name: figures[field.name] for field in fields(Evaluation) if field.name in figures},
-        break_even_bps=break_even_bps(backtester, backtest, strategy, rates, against),
+        break_even_bps=break_even_bps(
+            backtester, backtest, strategy, rates, benchmark_at if strategy.long_only else lambda paid: None
+        ),
         turnover=backtest.turnover,
         solvent=backtest.solvent,
         findings=[*(finding.message for finding in findings), *notes, *_timing_notes(options, scored)],

@@ -1,5 +1,6 @@
 """Running a study to its end, and what came of it."""
 
+import math
 import time
 from dataclasses import dataclass
 from pathlib import Path
@@ -32,7 +33,8 @@ class RunResult(Displayed):
         best_ic: for each label and family, the prediction set with the highest mean daily IC.
         strategy: the selected strategy's model, label, rules and Sharpe ratios.
         verdict: in plain words, whether its result can be told from luck.
-        break_even_bps: the cost a side at which it would do no better than its benchmark, or than cash.
+        break_even_bps: the cost a side at which it would do no better than its benchmark, or than cash. It is
+            infinite if it is ahead and trades no more than the benchmark.
         record: in words, by period, what it earned beside the benchmark. After `until="backtests"`, that is
             the best candidate's on validation.
     """
@@ -115,7 +117,7 @@ def _summarise(run: Run, until: Phase, started: float) -> RunResult:
         best_ic=_best_ic(resolved),
         strategy=_strategy(resolved) if whole else None,
         verdict=str(assessment.verdict) if whole and assessment else None,
-        break_even_bps=even["level"] if even else None,
+        break_even_bps=(math.inf if even["beyond"] else even["level"]) if even else None,
         record=_record(assessment) if assessment else {},
         findings=[finding.message for finding in resolved.plan.findings],
         seconds=time.monotonic() - started,

@@ -1,7 +1,7 @@
 """A backtest against its benchmark, and the cost at which it stops being ahead."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -70,26 +70,34 @@ def statistics(backtest: Backtest, benchmark: Floats | None, bars_per_year: int)
 
 
 def break_even_bps(
-    backtester: Backtester, backtest: Backtest, strategy: Strategy, costs: Costs, benchmark: Floats | None
+    backtester: Backtester,
+    backtest: Backtest,
+    strategy: Strategy,
+    costs: Costs,
+    benchmark_at: Callable[[Costs], Floats | None],
 ) -> float:
     """The cost a side at which a recorded backtest's orders would compound to no more than the benchmark.
 
-    It is 0 if they trail it free of cost, and NaN if nothing was traded.
+    It is 0 if they trail it free of cost, infinite if no cost makes them, and NaN if nothing was traded.
+    `benchmark_at` gives the benchmark's returns at some costs: one that is traded pays each level too.
     """
     orders, per_year = backtest.orders, backtester.bars_per_year
     assert orders is not None
 
     def lead(level: float) -> float:
-        traded = backtester.trade(orders, strategy, costs.flat(cost_bps=level), record=False)
-        return math.log1p(max(active(traded, benchmark, per_year).active_return, -1 + 1e-12))
+        paid = costs.flat(cost_bps=level)
+        traded = backtester.trade(orders, strategy, paid, record=False)
+        return math.log1p(max(active(traded, benchmark_at(paid), per_year).active_return, -1 + 1e-12))
 
     if not backtest.turnover > 0:
         return math.nan
     levels, leads = [0.0], [lead(0.0)]
     if not 0 < leads[0] < math.inf:
         return break_even(levels, leads)
-    # The log of the lead falls almost in a straight line, by the turnover for each unit of cost.
-    guess = leads[0] / backtest.turnover / BASIS_POINT
+    # The log of the lead falls almost in a straight line, by what they trade beyond the benchmark.
+    if (slope := leads[0] - lead(1.0)) / BASIS_POINT <= leads[0]:
+        return math.inf  # It would take a cost of more than the whole trade.
+    guess = leads[0] / slope
     for factor in (0.9, 0.99, 1.01, 1.1, 1.5, 3.0, 10.0):
         if leads[-1] > 0:
             levels.append(factor * guess)

@@ -58,6 +58,12 @@ def figure(value: float | None, form: str = ".2f") -> Figure:
     return Figure("undefined" if value is None or not math.isfinite(value) else format(value, form))
 
 
+def break_even_words(bps: float) -> str:
+    if bps == math.inf:
+        return "not reached: it is ahead at any cost"
+    return f"{bps:.1f} bp a side" if bps else "none: it trails even free of cost"
+
+
 def cell(value: Any) -> str:
     if value is None or isinstance(value, bool):
         return {None: "null", True: "true", False: "false"}[value]

@@ -58,7 +58,9 @@ def _tiles(record: Record, break_even_bps: float) -> Iterator[Tile]:
     yield Tile("Return", *earnings(figures))
     yield Tile("Deepest drawdown", percent(own.max_drawdown), f"benchmark {percent(benchmark.max_drawdown)}")
     rival = "the benchmark" if figures.long_only else "cash"
-    if break_even_bps > 0:
+    if break_even_bps == math.inf:
+        yield Tile("Break-even cost", "not reached", f"ahead of {rival} at any cost")
+    elif break_even_bps > 0:
         yield Tile("Break-even cost", f"{break_even_bps:,.1f} bp", f"a side, against {rival}")
     elif break_even_bps == 0:
         yield Tile("Break-even cost", "none", f"trails {rival} even free of cost")

@@ -108,6 +108,20 @@ def test_a_long_book_is_measured_against_its_index(rising):
     assert 1 + even.total_return == approx(level[-1] / level[1], rel=1e-5)
 
 
+def test_equal_weights_pay_the_break_even_cost_too(rising):
+    cheap, dear = (evaluate(*rising[:2], horizon=1, top_k=4, cost_bps=level) for level in (0, 100))
+    assert cheap.break_even_bps == dear.break_even_bps > 0
+    even = evaluate(*rising[:2], horizon=1, top_k=4, cost_bps=cheap.break_even_bps)
+    assert even.active_return == approx(0, abs=1e-4)
+
+
+def test_a_book_that_trades_no_more_than_its_benchmark_never_breaks_even():
+    days = np.busday_offset("2024-03-04", np.arange(6))
+    prices = pl.DataFrame({"date": days, "A": [10, 10, 10.5, 10.4, 11, 11.5], "B": 20.0}, strict=False)
+    scores = pl.DataFrame({"date": days.repeat(2), "symbol": ["A", "B"] * 6, "score": [2, 1] * 6})
+    assert evaluate(scores, prices, horizon=1, top_k=1).break_even_bps == np.inf
+
+
 def test_a_rising_market_pays_for_no_costs_of_a_book_that_trails_it(rising):
     given, market, _ = rising
     result = evaluate(given.with_columns(-pl.col("score") * 0.1), market, horizon=5, top_k=10)

@@ -101,12 +101,13 @@ def test_at_the_break_even_cost_the_same_orders_compound_to_the_benchmark(tmp_pa
     given = {"models": [{"name": "outside", "scores": "scores.parquet"}], "holdout": None}
     given |= {"trusted": ["outside"]}
     level = small_study(tmp_path, prices, backtest=backtest, **given).run().break_even_bps
-    study = small_study(tmp_path, prices, backtest=backtest | {"cost_sweep_bps": [level]}, **given)
-    study.run()
-    own = study.sql("SELECT total_return FROM backtests WHERE current AND stage = 'costs'").item()
-    assert level > 10 and own == approx(
-        study.sql("SELECT total_return FROM benchmarks WHERE current").item(), abs=1e-5
+    study = small_study(
+        tmp_path, prices, backtest=backtest | {"cost_bps": level, "cost_sweep_bps": [level]}, **given
     )
+    assert study.run().break_even_bps == level > 10
+    equal_weights = study.sql("SELECT total_return FROM benchmarks WHERE current").item()
+    own = study.sql("SELECT total_return, active_return FROM backtests WHERE current")
+    assert own.rows() == [approx((equal_weights, 0), abs=1e-5)] * 2
 
 
 def test_positions_are_the_shares_traded_at_each_closes_prices(study, prices):

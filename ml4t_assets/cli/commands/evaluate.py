@@ -7,7 +7,7 @@ import typer
 
 from ml4t_assets.cli.layout import Adjusted, Columns, DateFormat, DecimalMark, Sheet, layout_from
 from ml4t_assets.cli.options import AsJson
-from ml4t_assets.cli.output import cell, figure, print_json, print_note
+from ml4t_assets.cli.output import break_even_words, cell, figure, print_json, print_note
 
 if TYPE_CHECKING:
     from ml4t_assets.api.evaluate import Evaluation
@@ -139,11 +139,7 @@ def _print_summary(result: "Evaluation", report: Path | None, weights: Path | No
             f"{figure(result.active_return, '+.2%')} a year, with a tracking error of "
             f"{figure(result.tracking_error, '.2%')}: an information ratio of {figure(result.information_ratio)}"
         )
-    if result.break_even_bps > 0:
-        lines["Break-even"] = (
-            f"{figure(result.break_even_bps, '.1f')} bp a side, against {cell(result.benchmark)}"
-        )
-    elif result.break_even_bps == 0:
-        lines["Break-even"] = f"none: it does not beat {cell(result.benchmark)} even without trading costs"
+    if result.break_even_bps >= 0:
+        lines["Break-even"] = f"{break_even_words(result.break_even_bps)} (against {cell(result.benchmark)})"
     lines |= {name: str(path) for name, path in {"Weights": weights, "Report": report}.items() if path}
     print("\n".join(f"{name:<15}{text}" for name, text in lines.items()))

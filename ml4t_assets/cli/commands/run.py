@@ -15,7 +15,7 @@ from ml4t_assets.cli.options import (
     WorkspaceDir,
     open_study,
 )
-from ml4t_assets.cli.output import figure, print_json, print_table
+from ml4t_assets.cli.output import break_even_words, figure, print_json, print_table
 from ml4t_assets.progress import duration
 
 if TYPE_CHECKING:
@@ -86,11 +86,7 @@ def _print_summary(result: "RunResult") -> None:
         lines["So far"] = "the best candidate, with the holdout left unseen:"
     lines |= result.record
     if result.break_even_bps is not None:
-        lines["Break-even"] = (
-            f"{result.break_even_bps:.1f} bp a side"
-            if result.break_even_bps
-            else "none: it trails even free of cost"
-        )
+        lines["Break-even"] = break_even_words(result.break_even_bps)
     if result.verdict:
         lines["Verdict"] = textwrap.fill(result.verdict, 88).replace("\n", "\n" + " " * _INDENT)
     if result.report:

@@ -33,8 +33,9 @@ class BacktestRun(Artifact):
 
     Attributes:
         others: the same model's forecasts of other labels, which the optimiser blends in.
-        base: the backtest that this one repeats on other terms. It has the same benchmark and the same orders:
-            an optimiser that was told of higher costs would trade less, and never break even.
+        base: the backtest that this one repeats on other terms. It has the same orders: an optimiser that was
+            told of higher costs would trade less, and never break even.
+        benchmark_costs: what equal weights pay, if not its own costs.
     """
 
     kind: ClassVar[str] = "backtest"
@@ -46,6 +47,7 @@ class BacktestRun(Artifact):
     stage: str
     others: Sequence[PredictionSet] = ()
     base: "BacktestRun | None" = None
+    benchmark_costs: Costs | None = None
 
     @classmethod
     def code(cls) -> str:
@@ -131,9 +133,10 @@ class BacktestRun(Artifact):
         doubted = any(jump.kind == "unexplained" for jump in market.jumps)
         return jump_notes(self.result, market, self.costs.capital) if doubted else []
 
-    def measured_against(self) -> Floats | None:
-        """The benchmark's return on each of the market's bars, or None for cash."""
-        return self.setup.benchmark_returns((self.base or self).costs) if self.strategy.long_only else None
+    def measured_against(self, costs: Costs | None = None) -> Floats | None:
+        """The benchmark's return on each of the market's bars, perhaps at other costs, or None for cash."""
+        paid = costs or self.benchmark_costs or self.costs
+        return self.setup.benchmark_returns(paid) if self.strategy.long_only else None
 
     def prepare(self) -> None:
         """Load what it shares with others, which threads would otherwise each load."""

@@ -77,15 +77,17 @@ class CostSweep(Artifact):
         if point.instrument is not setup.instrument:
             setup = replace(setup, instrument=point.instrument)
         strategy = selected.strategy.model_copy(update=point.strategy)
-        return replace(
-            selected, setup=setup, strategy=strategy, costs=point.costs, stage="costs", base=selected
-        )
+        # Equal weights pay each level of cost too, but they are no account that grows with the capital.
+        paid = selected.costs if point.curve.unit == "money" else point.costs
+        run = replace(selected, setup=setup, strategy=strategy, costs=point.costs, benchmark_costs=paid)
+        return replace(run, stage="costs", base=selected)
 
     def _break_even(self, curve: CostCurve, points: list[dict[str, Any]]) -> dict[str, Any]:
         run, levels = self.selected, [point["level"] for point in points]
         if curve.unit == "bp":
-            backtester, against = run.setup.backtester, run.measured_against()
-            level = break_even_bps(backtester, run.result, run.strategy, run.costs, against)
+            level = break_even_bps(
+                run.setup.backtester, run.result, run.strategy, run.costs, run.measured_against
+            )
         else:
             # Impact grows as the square root of the capital.
             power = 2 if curve.unit == "money" else 1
