@@ -72,7 +72,7 @@ class Averaged(Model):
 
     def predict(self, rows: Rows, runtime: Runtime) -> Floats:
         forecasts = [member.predict(rows, runtime) for member in self.members]
-        return np.mean(forecasts, axis=0, dtype=np.float64).astype(np.float32)
+        return np.asarray(np.mean(forecasts, axis=0, dtype=np.float64), np.float32)
 
     @cached_property
     def members(self) -> list[Model]:
