@@ -105,8 +105,7 @@ def _combine(rows: Floats, x: Floats, out: Floats) -> None:
 
 
 @vectorised
-def dot(a: Floats, b: Floats) -> float:
-    """The sum of the products."""
+def _dot(a: Floats, b: Floats) -> float:
     total = 0.0
     for i in range(len(a)):
         total += a[i] * b[i]
@@ -118,7 +117,7 @@ def _sizes(dual: Dual, unit: Floats, reach: Floats) -> None:
     """Each gradient's size for an error of 1 in a weight, and its curvature from one usual name, times γ."""
     usual = np.median(dual.specific)
     for j in range(FACTORS, len(unit)):
-        unit[j] = max(np.sqrt(dot(dual.rows[j], dual.rows[j]) / len(dual.alpha)), 1e-100)
+        unit[j] = max(np.sqrt(_dot(dual.rows[j], dual.rows[j]) / len(dual.alpha)), 1e-100)
     unit[AVERSION] = np.sqrt(usual * dual.high[AVERSION])
     reach[:] = unit * unit / usual
 
@@ -191,7 +190,7 @@ def _gradient(dual: Dual, x: Floats, weight: Floats, gradient: Floats, level: Fl
         gradient[GROSS] += abs(weight[i])
         gradient[TURNOVER] += abs(weight[i] - dual.held[i])
     for j in range(FACTORS, len(x)):
-        gradient[j] = dot(dual.rows[j], weight)
+        gradient[j] = _dot(dual.rows[j], weight)
         if j < FACTORS + dual.n_factors:
             exposure = x[j] / x[AVERSION]
             gradient[j] -= exposure
@@ -256,7 +255,7 @@ def cross_products(rows: Floats, used: Ints, n: int) -> Floats:
 def _direction(dual: Dual, x: Floats, hessian: Floats, gradient: Floats, moving: Bools) -> Floats:
     """The Newton step, without the multipliers that it would push over a bound on which they stand."""
     while True:
-        direction, blocked = solve_positive(hessian, gradient, np.flatnonzero(moving)), False
+        direction, blocked = _solve_positive(hessian, gradient, np.flatnonzero(moving)), False
         for j in range(len(x)):
             on_edge = x[j] <= dual.least[j] or x[j] >= dual.most[j]
             on_edge |= x[j] == 0 and dual.low[j] < dual.high[j]
@@ -267,7 +266,7 @@ def _direction(dual: Dual, x: Floats, hessian: Floats, gradient: Floats, moving:
 
 
 @vectorised
-def solve_positive(matrix: Floats, right: Floats, used: Ints) -> Floats:
+def _solve_positive(matrix: Floats, right: Floats, used: Ints) -> Floats:
     """Solve the `used` equations of a positive definite system, from its lower triangle, by Cholesky's method."""
     m = len(used)
     factor, y, solution = np.empty((m, m)), np.empty(m), np.zeros(len(right))
@@ -334,7 +333,7 @@ def _advance(
             if (edge - x[j]) / direction[j] < furthest:
                 furthest, meets, bound = (edge - x[j]) / direction[j], j, edge
     own = _own_terms(dual, x, direction, level, 0.0)[0]
-    floor, first = value + own - 1e-13 * (abs(value) + abs(own)), dot(gradient, direction)
+    floor, first = value + own - 1e-13 * (abs(value) + abs(own)), _dot(gradient, direction)
     below, rise, above, fall, t = 0.0, first, np.inf, 0.0, min(1.0, furthest)
     for trial in range(MAX_TRIALS):
         names, names_along = _respond(dual, net, change, t, x, direction, weight, slope)

@@ -2,15 +2,15 @@
 
 import numpy as np
 from numba import njit
+from scipy.linalg.lapack import dposv
 
 from ml4t_assets.arrays import Floats
-from ml4t_assets.optimiser.newton import cross_products, dot, solve_positive
+from ml4t_assets.optimiser.newton import cross_products
 
 # In sds. Each round of cutting shrinks the sd, and a wild outlier takes many rounds.
 Z_LIMIT, FEWEST_CUTS, MOST_CUTS = 3.0, 4, 100
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
 def unit_signals(
     scores: Floats, beta: Floats, loadings: Floats, specific: Floats
 ) -> tuple[Floats, Floats, Floats]:
@@ -23,40 +23,26 @@ def unit_signals(
     calmest names, so the portfolio must not rest on them. Its variance is therefore a little under 1.
     A row that ranks nothing is all 0, and a name without a score has a z-score of 0.
     """
-    n_factors, n = loadings.shape
-    variance, root = specific.copy(), np.sqrt(np.maximum(specific, np.median(specific)))
-    scaled = np.empty((n_factors, n))
-    for k in range(n_factors):
-        for i in range(n):
-            scaled[k, i] = loadings[k, i] / root[i]
-            variance[i] += (k > 0) * loadings[k, i] ** 2
-    inner = cross_products(scaled, np.arange(n_factors), n) + np.eye(n_factors)
-    least_risk = _inverse_times(np.ones(n), scaled, root, inner)
-    shapes, portfolios = np.zeros(scores.shape), np.zeros(scores.shape)
-    variances = np.ones(len(scores))
-    for row in range(len(scores)):
-        shape = _z_scores(scores[row], beta) * np.sqrt(variance)
-        portfolio = _inverse_times(shape, scaled, root, inner)
-        shift = portfolio.sum() / least_risk.sum()
-        shape, portfolio = shape - shift, portfolio - shift * least_risk
-        size = dot(shape, portfolio)
-        if size > 1e-12:
-            shapes[row], portfolios[row] = shape / np.sqrt(size), portfolio / np.sqrt(size)
-            variances[row] -= dot(portfolios[row] ** 2, root * root - specific)
-    return shapes, portfolios, variances
+    (n_factors, n), middle = loadings.shape, [(len(specific) - 1) // 2, len(specific) // 2]
+    floored = np.maximum(specific, np.partition(specific, middle)[middle].sum() / 2)
+    root, sd = np.sqrt(floored), np.sqrt(specific + np.einsum("ki,ki->i", loadings[1:], loadings[1:]))
+    # A last row of ones gives the portfolio of least risk.
+    shapes = np.ones((len(scores) + 1, n))
+    for row, each in enumerate(scores):
+        shapes[row] = _z_scores(each, beta) * sd
+    # Σ⁻¹ by Woodbury's identity.
+    scaled, right = loadings / root, shapes / root
+    inner = cross_products(scaled, np.arange(n_factors), n)
+    inner.flat[:: n_factors + 1] += 1
+    portfolios = (right - dposv(inner, scaled @ right.T, lower=True)[1].T @ scaled) / root
 
-
-@njit(cache=True, nogil=True, error_model="numpy")
-def _inverse_times(vector: Floats, scaled: Floats, root: Floats, inner: Floats) -> Floats:
-    """Σ⁻¹·vector by Woodbury's identity."""
-    result, exposure = vector / root, np.zeros(len(scaled))
-    for k in range(len(scaled)):
-        exposure[k] = dot(scaled[k], result)
-    hedge = solve_positive(inner, exposure, np.arange(len(scaled)))
-    for k in range(len(scaled)):
-        for i in range(len(result)):
-            result[i] -= hedge[k] * scaled[k, i]
-    return result / root
+    totals = portfolios.sum(axis=1, keepdims=True)
+    shift = totals[:-1] / totals[-1]
+    shapes, portfolios = shapes[:-1] - shift, portfolios[:-1] - shift * portfolios[-1]
+    size = np.einsum("li,li->l", shapes, portfolios)
+    scale = (size > 1e-12)[:, None] / np.sqrt(np.maximum(size, 1e-12))[:, None]
+    shapes, portfolios = shapes * scale, portfolios * scale
+    return shapes, portfolios, 1 - portfolios**2 @ (floored - specific)
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
@@ -73,7 +59,7 @@ def _z_scores(scores: Floats, beta: Floats) -> Floats:
         if cut >= FEWEST_CUTS and furthest < 1.2 * Z_LIMIT:
             break
     tilt = beta[scored] - beta[scored].mean()
-    spread = dot(tilt, tilt)
-    slope = dot(tilt, z) / spread if len(z) > 2 and spread > 1e-12 else 0.0
+    spread = np.sum(tilt * tilt)
+    slope = np.sum(tilt * z) / spread if len(z) > 2 and spread > 1e-12 else 0.0
     result[scored] = z - z.mean() - slope * tilt
     return result
