@@ -11,6 +11,7 @@ from ml4t_assets.findings import Finding
 from ml4t_assets.market.bars import Market
 from ml4t_assets.market.scores import off_calendar, on_bars
 from ml4t_assets.market.symbols import respelled
+from ml4t_assets.market.wording import some
 
 
 @dataclass(frozen=True)
@@ -68,7 +69,7 @@ def _findings(outside: int, unpriced: pl.Series) -> list[Finding]:
     if len(unpriced):
         message = (
             f"Scored names with no price at all are ranked but never traded ({len(unpriced):,}): "
-            f"{', '.join(unpriced.head(5))}{', ...' if len(unpriced) > 5 else '.'}"
+            f"{some(unpriced)}."
         )
         findings.append(Finding("scores_unpriced", len(unpriced), message))
     return findings

@@ -17,7 +17,7 @@ from ml4t_assets.errors import InputError
 from ml4t_assets.live.alerts import ALERTS
 from ml4t_assets.live.scorer import Scorer
 from ml4t_assets.live.track import track
-from ml4t_assets.live.wording import some
+from ml4t_assets.market.wording import some
 from ml4t_assets.run.run import Run
 from ml4t_assets.stages.data.sources import TABLE
 from ml4t_assets.study.definition import Definition

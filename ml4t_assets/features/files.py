@@ -11,6 +11,7 @@ from ml4t_assets.arrays import Bools, Dates, Floats, Ints
 from ml4t_assets.findings import Finding
 from ml4t_assets.market.bars import Market
 from ml4t_assets.market.calendar import bars_per_year
+from ml4t_assets.market.wording import some
 
 _KEYS = ("timestamp", "symbol", "period_end")
 # A value stands for the longest of its last few gaps, and then as long again, but for no more than a late filing.
@@ -58,9 +59,9 @@ class FeatureTable:
         if not names:
             return []
         shown = [market.tickers[at] for at in np.flatnonzero(symbols)]
-        whose = "" if self.market_wide else f" for {len(shown):,} names ({_some(shown)})"
+        whose = "" if self.market_wide else f" for {len(shown):,} names ({some(shown)})"
         message = (
-            f"The values of {_some(names)} have lapsed{whose}, and count as missing: the newest is dated "
+            f"The values of {some(names)} have lapsed{whose}, and count as missing: the newest is dated "
             f"{max(newest)}. Bring the feature file up to date."
         )
         return [Finding("lapsed_features", len(names), message)]
@@ -119,7 +120,3 @@ def _lifetimes(symbol: Ints, days: Ints, periods: Ints) -> Ints:
         np.maximum(longest[back:], gaps[:-back] * (symbol[back:] == symbol[:-back]), out=longest[back:])
     longest[longest == 0] = _FIRST_GAP
     return longest + np.minimum(longest, _LATE_FILING) + _HOLIDAY
-
-
-def _some(names: list[str]) -> str:
-    return ", ".join(names[:5]) + " and others" * (len(names) > 5)

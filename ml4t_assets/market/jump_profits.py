@@ -9,7 +9,7 @@ from ml4t_assets.arrays import Floats, Ints
 from ml4t_assets.findings import Finding
 from ml4t_assets.market.bars import Market
 from ml4t_assets.market.quality import in_words
-from ml4t_assets.market.reading.result import CASES
+from ml4t_assets.market.wording import CASES
 
 # What is left of a closed position, beside the largest trade in it, is rounding.
 _DUST = 1e-9

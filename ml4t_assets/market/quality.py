@@ -8,7 +8,8 @@ from ml4t_assets.market.bar_dates import LONGEST_CLOSURE
 from ml4t_assets.market.cleaning import SHUT_BARS, CleanPrices
 from ml4t_assets.market.jumps import Jump, Kind
 from ml4t_assets.market.price_rows import same_as_previous
-from ml4t_assets.market.reading.result import CASES, found
+from ml4t_assets.market.reading.result import found
+from ml4t_assets.market.wording import CASES
 
 STALE_RUN = 5
 _JUMPS: dict[Kind, tuple[str, str, str]] = {

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 import polars as pl
 
 from ml4t_assets.findings import Finding
-
-CASES = 5
+from ml4t_assets.market.wording import CASES, some
 
 
 @dataclass
@@ -18,8 +17,8 @@ class Reading:
 def first_cases(rows: pl.DataFrame) -> str:
     """The first few rows by symbol and date, for a message: 'A on 2024-03-04, B on 2024-03-05 and others'."""
     names = [name for name in ("symbol", "timestamp", "start") if name in rows.columns]
-    cases = [" on ".join(map(str, row)) for row in rows.head(CASES).select(names).rows()]
-    return ", ".join(cases) + " and others" * (rows.height > CASES)
+    cases = [" on ".join(map(str, row)) for row in rows.head(CASES + 1).select(names).rows()]
+    return some(cases)
 
 
 def found(kind: str, rows: pl.DataFrame, what: str) -> list[Finding]:

@@ -18,6 +18,7 @@ from ml4t_assets.market.reading.schema import Schema, plain
 from ml4t_assets.market.reading.settings import Layout, how_to_map
 from ml4t_assets.market.reading.sheet import Sheet
 from ml4t_assets.market.reading.spellings import with_one_spelling
+from ml4t_assets.market.wording import some
 
 _TYPES = {"date": pl.Date, "text": pl.String, "number": pl.Float64, "ratio": pl.Float64}
 
@@ -52,7 +53,7 @@ def load_table(
         raise InputError(f"{name} has no rows of data. Expected a header and rows of {schema.what} under it.")
     findings = [finding for sheet in sheets for finding in sheet.findings]
     if empty := [sheet.name for sheet in opened if not sheet.height]:
-        findings.append(Finding("empty_files", len(empty), f"Files without rows: {', '.join(empty[:5])}."))
+        findings.append(Finding("empty_files", len(empty), f"Files without rows: {some(empty)}."))
     parts = [part for sheet in sheets for part in cut_into_parts(sheet, schema, layout)]
     check_limit(name, sum(part.sheet.height for part in parts), MAX_ROWS, "rows")
     _refuse_unlike_keys(parts, schema)
@@ -65,8 +66,7 @@ def load_table(
     keys = [key for key in schema.keys if key in table.columns]
     unique, repeats = (table, []) if schema.statement else _sort_and_deduplicate(table, keys, parts, name)
     if wide := [part.symbol or "" for part in parts if part.wide]:
-        shown = ", ".join(wide[:5]) + ", ..." * (len(wide) > 5)
-        message = f"Read each column as one symbol's {schema.wide}: {shown}."
+        message = f"Read each column as one symbol's {schema.wide}: {some(wide)}."
         findings.append(Finding("wide_layout", len(wide), message))
     headers = {
         column: plain(part.header(column)) for part in parts for column in part.positions if not part.wide

@@ -1,0 +1,16 @@
+"""Lists of names in messages."""
+
+from collections.abc import Iterable
+
+# How many cases a message names.
+CASES = 5
+
+
+def some(names: Iterable[str]) -> str:
+    """The first few, with commas.
+
+    >>> some("ABCDEFG")
+    'A, B, C, D, E and others'
+    """
+    listed = list(names)
+    return ", ".join(listed[:CASES]) + " and others" * (len(listed) > CASES)
