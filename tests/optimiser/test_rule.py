@@ -158,7 +158,7 @@ def test_a_halted_name_stays_as_held_and_every_name_has_one_reason(truth):
     assert np.array_equal(target.reasons["at max_weight"], np.flatnonzero(target.weight == 0.04))
     assert sorted(np.concatenate(list(target.reasons.values()))) == list(range(60))
     assert not target.conflicts
-    assert "max_weight" in setup.decide(np.append(0.41, np.full(59, 0.01)), max_weight=0.04).conflicts
+    assert setup.decide(np.append(0.41, np.full(59, 0.01)), max_weight=0.04).weight[0] == 0.04
 
 
 @pytest.mark.parametrize(

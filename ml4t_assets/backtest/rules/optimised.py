@@ -76,9 +76,7 @@ class OptimisedRule:
         if decision.explain:
             why = _reasons(problem, found.weight, found.binding, scored[symbols], decision.tradable[symbols])
             reasons = {phrase: symbols[chosen] for phrase, chosen in why.items() if chosen.any()}
-        # Only a name that cannot be traded is ever above its cap.
-        over = np.abs(found.weight).max() > (self.settings.max_weight or math.inf)
-        return Target(weight, reasons, found.binding, (*found.conflicts, *["max_weight"] * bool(over)))
+        return Target(weight, reasons, found.binding, found.conflicts)
 
     def problem(self, decision: Decision, symbols: Ints, scored: Bools, benchmark: Floats) -> Problem:
         """The decision's problem, over the names that are scored, held or in the benchmark."""
@@ -94,6 +92,8 @@ class OptimisedRule:
         count = min(int(scored.sum()), 5 * (settings.max_names or len(symbols)))
         most = settings.max_weight or neutral + max(USUAL_MAX_WEIGHT, EQUAL_WEIGHTS / count)
         frozen, upper = ~decision.tradable[symbols], most * scored
+        # A halted name stays as held. If that is above max_weight, an order to trim it waits for it to trade.
+        kept = held.clip(-settings.max_weight, settings.max_weight) if settings.max_weight else held
         buy, sell = (
             np.maximum(rate[symbols], LEAST_COST)
             for rate in self.rates.proportional(self.context.market, bar)
@@ -106,8 +106,8 @@ class OptimisedRule:
             alpha=expected.alpha,
             held=held,
             benchmark=neutral,
-            lower=np.where(frozen, held, -upper if self.long_short else 0.0),
-            upper=np.where(frozen, held, upper),
+            lower=np.where(frozen, kept, -upper if self.long_short else 0.0),
+            upper=np.where(frozen, kept, upper),
             buy=buy,
             sell=sell,
             impact=impact,
@@ -186,8 +186,8 @@ def _reasons(
     rooms = [name for name in ("max_names", "max_gross", "max_turnover") if name in binding]
     worth = "its costs" + f" and its share of {' and '.join(rooms)}" * bool(rooms)
     candidates = {
-        "kept as held: it did not trade at this close": ~tradable,
-        "not held: it has no score": ~scored,
+        "kept as held: it did not trade at this close": ~tradable & (weight == problem.held),
+        "not held: it has no score": ~scored & tradable,
         "at max_weight": (weight != 0) & ((weight == problem.upper) | (weight == problem.lower)),
         f"not held: its expected return does not pay for its risk, {worth}": weight == 0,
         f"kept as held: a trade would not pay for {worth}": weight == problem.held,
