@@ -277,4 +277,5 @@ def cases(size: Size) -> Iterator[Case]:
     epochs = scale.epochs if size == "tiny" else 50
     _ranks(panel)
     peers = {"ml4t-models": partial(ml4t_models_fit, panel, epochs)}
-    yield fit_case("Conditional autoencoder", 2, "cae", peers, epochs=epochs, batch_size=scale.cae_batch)
+    as_the_peer = {"epochs": epochs, "batch_size": scale.cae_batch, "l1": 1e-4}
+    yield fit_case("Conditional autoencoder", 2, "cae", peers, **as_the_peer)

@@ -133,7 +133,8 @@ class CAESettings(BatchedSettings):
     batch_size: BatchSize = 10_000
     factors: int = Field(5, ge=1, le=100)
     width: Width = 32
-    l1: float = Field(1e-4, ge=0)
+    # Against a label of unit variance. The usual 1e-4 is meant against raw returns, whose variance is tiny.
+    l1: float = Field(0.04, ge=0)
     ridge: float = Field(1.0, ge=0)
 
 
