@@ -8,8 +8,8 @@ import numpy as np
 from ml4t_assets.arrays import Dates, Floats, Ints
 from ml4t_assets.evaluation.monitoring import Expectation, cross_section, drifted
 from ml4t_assets.live.day import TradingDay
-from ml4t_assets.live.wording import some
 from ml4t_assets.market.calendar import bars_per_year
+from ml4t_assets.market.wording import some
 from ml4t_assets.stages.data.features import Features
 from ml4t_assets.stages.forecast.fits import fits_behind
 

@@ -10,7 +10,7 @@ from typing import Self
 from pydantic import BaseModel, ConfigDict
 
 from ml4t_assets.errors import InputError
-from ml4t_assets.live.wording import some
+from ml4t_assets.market.wording import some
 from ml4t_assets.study.definition import Definition
 from ml4t_assets.study.plugin_files import UserCode
 from ml4t_resources.digests import digest, file_digest

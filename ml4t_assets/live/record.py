@@ -10,7 +10,7 @@ from pathlib import Path
 import polars as pl
 
 from ml4t_assets.live.weights import Advice
-from ml4t_assets.live.wording import some
+from ml4t_assets.market.wording import some
 from ml4t_resources.files import locked, replacing
 from ml4t_resources.workspace import Workspace
 

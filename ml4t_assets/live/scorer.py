@@ -21,8 +21,8 @@ from ml4t_assets.live.record import PublishedAdvice, Record
 from ml4t_assets.live.scores import LiveScores, reusable
 from ml4t_assets.live.traded import TradedStrategy, selected
 from ml4t_assets.live.weights import Advice, Weights
-from ml4t_assets.live.wording import some
 from ml4t_assets.market.bar_dates import bar_dates
+from ml4t_assets.market.wording import some
 from ml4t_assets.run.resolved import ResolvedStudy
 from ml4t_assets.stages.data.snapshot import cut
 from ml4t_assets.stages.data.study_data import StudyData

@@ -17,7 +17,7 @@ from ml4t_assets.live.alerts import Alert, ic_alerts, input_alerts, performance_
 from ml4t_assets.live.day import TradingDay, held_until
 from ml4t_assets.live.record import PublishedAdvice
 from ml4t_assets.live.scorer import Scorer
-from ml4t_assets.live.wording import some
+from ml4t_assets.market.wording import some
 from ml4t_assets.notebook import Displayed
 
 _NAV = {"timestamp": pl.Date, "nav": pl.Float64, "backtest": pl.Float64, "benchmark": pl.Float64}

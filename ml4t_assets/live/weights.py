@@ -14,9 +14,9 @@ from ml4t_assets.engine.artifact import Artifact, plain
 from ml4t_assets.engine.code_version import code_version
 from ml4t_assets.live.day import TradingDay
 from ml4t_assets.live.scores import reusable
-from ml4t_assets.live.wording import some
 from ml4t_assets.market.bars import STALE_BARS
 from ml4t_assets.market.staleness import Doubt, doubtful_prices
+from ml4t_assets.market.wording import some
 from ml4t_assets.stages.forecast.fits import fits_behind
 from ml4t_resources.store import Contents, Ref
 

@@ -62,7 +62,7 @@ def test_the_dagster_resource_sends_fits_there_too(cluster, fresh, monkeypatch):
     [wanted] = [node for node in assets_of(study.definition) if node.key.endswith("/troubled")]
     dg.materialize(
         asset_definitions(study.definition, assets_of(study.definition)),
-        selection=[dg.AssetKey(["small", *wanted.key.split("/")])],
+        selection=dg.AssetSelection.assets(["small", *wanted.key.split("/")]).upstream(),
         partition_key="fwd_ret_5d",
         resources=default_resources(),
         run_config={"resources": {"cluster": {"config": {"address": cluster.address}}}},

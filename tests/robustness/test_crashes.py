@@ -35,7 +35,9 @@ def test_a_full_disk_and_then_kills_while_dagster_and_the_store_are_writing(fres
         resource.setrlimit(resource.RLIMIT_FSIZE, (features - 1, features - 1))
 
     root = fresh / "storage"
-    features = max(path.stat().st_size for path in reference.glob("storage/artifacts/features/*/values.f32"))
+    features = max(
+        path.stat().st_size for path in reference.glob("storage/artifacts/feature_block/*/values.f32")
+    )
     done = ml4t("run", fresh / "study.yaml", "--workspace", root, preexec_fn=limit_files)
     assert done.returncode == 1
     assert done.stderr.splitlines()[-1].startswith(f"Error: The disk that holds {root} is full")

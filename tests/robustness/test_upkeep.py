@@ -5,7 +5,6 @@ import pytest
 from typer.testing import CliRunner
 
 from benchmarks.forked import outcome, stored_fits
-from ml4t_assets import Study
 from ml4t_assets.cli import app
 from ml4t_assets.errors import FitError, InputError
 from ml4t_assets.progress import Progress
@@ -13,7 +12,7 @@ from ml4t_assets.run.maintenance import collect, verify
 from ml4t_assets.run.run import Run
 from ml4t_resources.errors import DamagedError
 from ml4t_resources.workspace import Workspace
-from tests.robustness.trouble import FITS, load, order
+from tests.robustness.trouble import FITS, load, order, troubled_study
 
 
 def command(folder, *arguments):
@@ -72,8 +71,9 @@ def test_gc_keeps_all_that_a_study_and_its_weights_need(finished, expected):
 
 
 def test_gc_deletes_what_is_superseded_but_not_what_is_named_or_half_done(finished):
-    def changed(**overrides):
-        return Study.load(finished / "study.yaml", workspace=root, overrides=overrides)
+    def changed(**changes):
+        troubled_study(finished, **changes)
+        return load(finished)
 
     root = finished / "storage"
     changed(models=["ols"]).run(until="predictions", population="kept")

@@ -54,6 +54,7 @@ FITS = 3 * 4 + 1
 def troubled_study(folder, **changes):
     """Three configurations on four folds."""
     shape = {"folds": {"count": 4, "train": 150, "validation": 40}, "models": [*SMALL["models"], "troubled"]}
+    shape["live"] = {"refit_every": "never"}
     path = write_study(folder, plugins=["plugin.py"], **shape | changes)
     (folder / "plugin.py").write_text(PLUGIN)
     (folder / "neighbour.py").write_text("def shrunk(weights):\n    return weights / 1000\n")
