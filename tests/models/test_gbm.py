@@ -10,7 +10,6 @@ import pytest
 from ml4t_assets.errors import FitError
 from ml4t_assets.models.classes import classes_of
 from ml4t_assets.models.contract import Labels, Runtime
-from ml4t_assets.models.trees import binning
 from tests.models.panels import Panel, make_panel
 from tests.models.presets import fit_and_predict
 
@@ -82,8 +81,7 @@ def test_results_depend_on_neither_earlier_presets_nor_threads_nor_other_folds()
             np.testing.assert_array_equal(model.state_["trees"], forwards[name][0].state_["trees"])
 
 
-def test_a_large_fold_has_the_librarys_own_bins_on_more_rows_than_it_samples(capfd, monkeypatch):
-    monkeypatch.setattr(binning, "LARGEST_LOADED_BYTES", 0)
+def test_bins_are_the_librarys_own_on_more_rows_than_it_samples(capfd):
     panel = make_panel(dates=230, names=1000, features=4, missing=0.1)
     panel.features[..., 1] = panel.features[..., 1].round()
     panel.features[..., 2] = np.maximum(panel.features[..., 2], 0)

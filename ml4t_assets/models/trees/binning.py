@@ -5,14 +5,13 @@ from typing import Any
 import lightgbm
 import numpy as np
 
-from ml4t_assets.arrays import Floats
+from ml4t_assets.arrays import Floats, Ints
 from ml4t_assets.models.contract import Rows, Runtime
 from ml4t_assets.models.preprocessing.preparation import select
-from ml4t_assets.models.preprocessing.streaming import LARGEST_LOADED_BYTES
 
 
 class _TrainingRows(lightgbm.Sequence):
-    """Hands LightGBM a few rows at a time, so that a large fold is never copied whole."""
+    """Hands LightGBM a few rows at a time, so that the fold is never copied whole."""
 
     def __init__(self, rows: Rows) -> None:
         self.features, self.at = rows.features, rows.at
@@ -21,16 +20,26 @@ class _TrainingRows(lightgbm.Sequence):
         return len(self.at)
 
     def __getitem__(self, span: Any) -> Floats:
-        if isinstance(span, slice):
-            return select(self.features, self.at[span])
-        # The library samples single rows for the bins' edges, and takes those only as float64.
-        return select(self.features, self.at[span : span + 1])[0].astype(np.float64)
+        return select(self.features, self.at[span])
 
 
 class _Dataset(lightgbm.Dataset):
     def get_params(self) -> dict[str, Any]:
         """All parameters. Streaming would otherwise reset the process's thread count under other fits."""
         return dict(self.params or {})
+
+    def _Dataset__sample(self, seqs: list[_TrainingRows], total_nrow: int) -> tuple[list[Floats], list[Ints]]:
+        """The library's `__sample` for the bin edges, with each column sorted: its own sort is half its time.
+
+        That is a seventh of a study of one model, which is why LightGBM's version is pinned.
+        The edges depend only on each column's values. Their rows would matter to bundling, which is off.
+        """
+        at = seqs[0].at[self._create_sample_indices(total_nrow=total_nrow)]
+        ordered = (np.sort(select(column, at)) for column in seqs[0].features.T)
+        # The library counts zeros by their absence.
+        columns = [each[~(np.abs(each) <= lightgbm.basic.ZERO_THRESHOLD)].astype(float) for each in ordered]
+        positions = np.arange(len(at), dtype=np.int32)
+        return columns, [positions[: len(column)] for column in columns]
 
 
 def binning_parameters(max_bin: int, runtime: Runtime) -> dict[str, Any]:
@@ -52,9 +61,7 @@ def binned(rows: Rows, max_bin: int, runtime: Runtime) -> lightgbm.Dataset:
     parameters = binning_parameters(max_bin, runtime)
 
     def construct() -> lightgbm.Dataset:
-        # Either way gives the same bins. A matrix is the faster, and costs a copy.
-        small = isinstance(rows.features, np.ndarray) and rows.features.nbytes <= LARGEST_LOADED_BYTES
-        features = select(rows.features, rows.at) if small else _TrainingRows(rows)
-        return _Dataset(features, label=np.zeros(len(rows.at), np.float32), params=parameters).construct()
+        label = np.zeros(len(rows.at), np.float32)
+        return _Dataset(_TrainingRows(rows), label=label, params=parameters).construct()
 
     return rows.shared(("binned", *parameters.values()), construct)
