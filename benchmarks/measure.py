@@ -57,9 +57,11 @@ def time_call(work: Callable[[], Any]) -> tuple[Any, Run]:
 
 def time_command(command: Sequence[Any], folder: Path, environment: Mapping[str, str]) -> tuple[str, Run]:
     """Its standard output, and a run whose memory is that of its largest process."""
+    # The peers are installed with their bytecode, so ours is kept too.
+    variables = {**os.environ, "PYTHONDONTWRITEBYTECODE": "", **environment}
     with watched_subprocesses() as run:
         done = subprocess.run(
-            list(map(str, command)), cwd=folder, env=os.environ | environment, capture_output=True, text=True
+            list(map(str, command)), cwd=folder, env=variables, capture_output=True, text=True
         )
     if done.returncode:
         raise RuntimeError(f"{' '.join(done.args)} exited with {done.returncode}:\n{done.stderr[-3000:]}")

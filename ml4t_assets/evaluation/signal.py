@@ -148,7 +148,7 @@ class SignalTest:
     def _quantiles(self, count: int) -> Ints:
         """(steps, symbols), from 0, or −1. The edges are those of `pandas.qcut`, and ties stay together."""
         places, last = self._places
-        return np.nan_to_num(np.maximum(np.ceil(places * count / last) - 1, 0), nan=-1).astype(np.int16)
+        return np.fmax(np.maximum(np.ceil(places * count / last) - 1, 0), -1).astype(np.int16)
 
 
 def rank_correlations(step: Ints, signal: Floats, others: Floats) -> list[float]:

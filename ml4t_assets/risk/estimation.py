@@ -4,7 +4,6 @@ The residuals' principal components are the statistical factors, and what they l
 """
 
 import numpy as np
-from scipy.linalg import eigh
 from threadpoolctl import threadpool_limits
 
 from ml4t_assets.arrays import Bools, Dates, Floats, Ints
@@ -231,6 +230,8 @@ def _components(scaled: Floats, weights: Floats, core: Bools, most: int) -> tupl
     most = min(most, n // 4, n_bars // 10)
     if not most:
         return np.empty((n_bars, 0)), np.empty((0, len(core)))
+    from scipy.linalg import eigh  # SciPy is slow to import
+
     weighted = scaled * np.sqrt(weights)[:, None]
     inside = weighted[:, core]
     gram = inside @ inside.T if n > n_bars else inside.T @ inside
