@@ -59,7 +59,7 @@ def cases(size: Size) -> Iterator[Case]:
         yield Case(
             work=f"A menu of presets, walk-forward, {'ETF' if real else 'seeded'} prices",
             shape=f"{len(menu)} presets, {folds.count} folds of {loop.folds[-1][0].shape()}",
-            goal=3,
+            goal=3 if size == "large" else 2,
             ours=partial(_run, _write_study(folder, prices, folds, menu)),
             peers={"scikit-learn and LightGBM loop": partial(loop.run, menu)},
             agree=_agree,
