@@ -9,7 +9,10 @@ from pathlib import Path
 def prepare() -> None:
     """Call it before numpy, numba, LightGBM or torch is imported."""
     # By default a waiting thread spins, which starves the working ones when other programs want the cores too.
-    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+    if "OMP_WAIT_POLICY" not in os.environ:
+        os.environ["OMP_WAIT_POLICY"] = "PASSIVE"
+        # With no spin at all, an LSTM's many small steps take longer on two threads than on one.
+        os.environ.setdefault("GOMP_SPINCOUNT", "3000")
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "16")
     # numba keeps compiled code beside the source or else in the home folder, and fails if it can write to neither.
     places = (Path(__file__).parent, os.path.expanduser("~"))  # noqa: PTH111  Path.home() raises without one.
