@@ -128,3 +128,12 @@ def test_a_second_member_of_the_group_carries_on_the_first_ones_work(team_folder
     assert as_user(54003, team_folder, "sql", query, "--csv", group=1).stdout.split()[-1] == "2"
     outsider = as_user(54003, team_folder, "run", "study.yaml", group=1)
     assert outsider.returncode == 2 and "cannot be written" in outsider.stderr, outsider.stderr
+
+
+@pytest.mark.parametrize(
+    ("own", "expected"), [({}, ("PASSIVE", "3000")), ({"OMP_WAIT_POLICY": "ACTIVE"}, ("ACTIVE", None))]
+)
+def test_threads_spin_briefly_unless_the_user_chose_how_they_wait(own, expected, monkeypatch):
+    monkeypatch.setattr(os, "environ", dict(own))
+    ml4t_assets.environment.prepare()
+    assert (os.environ["OMP_WAIT_POLICY"], os.environ.get("GOMP_SPINCOUNT")) == expected
