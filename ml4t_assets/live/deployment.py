@@ -118,11 +118,6 @@ def deployments(workspace: Workspace, study: Definition) -> list[Deployment]:
     return [Deployment.model_validate(event["deployment"]) for event in _events(workspace, study)]
 
 
-def is_deployed(workspace_root: Path, study: Definition) -> bool:
-    """It reads the journal alone."""
-    return bool(_events(Workspace(workspace_root), study))
-
-
 def deployed_study(workspace_root: Path, file: str | Path) -> Definition | None:
     """The study that was last deployed from a file. The file is not read, and need not exist."""
     workspace, path = Workspace(workspace_root), Path(file).expanduser().resolve()
