@@ -1,9 +1,8 @@
-"""The default optimised book beside the top-k books, on the same walk-forward forecasts of four real markets."""
+"""The default optimised book beside the top-k books, on the same walk-forward forecasts of real markets."""
 
 import argparse
-import shutil
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
 from typing import Any
@@ -12,9 +11,8 @@ import numpy as np
 import polars as pl
 import yaml
 
-from benchmarks.case import DATA
+from benchmarks.book_markets import HORIZONS, MARKETS, SOURCES, forecasts_of, prices_of
 from benchmarks.results import OUT, Results, Row, table
-from ml4t_assets import Study
 from ml4t_assets.arrays import Floats
 from ml4t_assets.backtest.decisions import Decisions
 from ml4t_assets.backtest.engine import Backtester
@@ -29,46 +27,13 @@ from ml4t_assets.optimiser.settings import OptimiserSettings
 from ml4t_assets.risk.calibration import bias_statistics
 from ml4t_assets.risk.estimation import fit_risk_model
 
-HORIZONS, COSTS = (5, 21), Costs(cost_bps=10, borrow_bps=50)
+COSTS = Costs(cost_bps=10, borrow_bps=50)
 PERIODS = ("validation", "holdout")
-
-
-@dataclass(frozen=True)
-class Source:
-    """A market, the first year that is held out, and the study that forecasts both periods."""
-
-    prices: str
-    holdout: int
-    folds: dict[str, int]
-    study: dict[str, Any] = field(default_factory=dict)
-
-
-_RIDGE_AND_ONE_BOOSTER = [
-    {"name": "ranked_ridge", "preset": "ridge_1e5", "target": "rank"},
-    {"name": "ranked_gbm_31", "preset": "slow_31", "target": "rank"},
-    {"name": "blend", "ensemble": ["ranked_ridge", "ranked_gbm_31"]},
-]
-MARKETS = {
-    "etfs": Source("etfs.parquet", 2019, {"count": 10, "train": 2520, "validation": 252}),
-    "csi300": Source(
-        "csi300.parquet",
-        2017,
-        {"count": 8, "train": 2520, "validation": 240},
-        {"universe": {"members": str(DATA.resolve() / "csi300_members.csv")}},
-    ),
-    "sp500": Source("sp500_with_delisted.parquet", 2017, {"count": 3, "train": 2520, "validation": 252}),
-    "stocks": Source(
-        "us_equities",
-        2019,
-        {"count": 8, "train": 1260, "validation": 252},
-        {"universe": {"min_price": 5, "min_dollar_volume": 1e6}, "models": _RIDGE_AND_ONE_BOOSTER},
-    ),
-}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.books", description=__doc__)
-    parser.add_argument("markets", nargs="*", default=list(MARKETS), help=", ".join(MARKETS))
+    parser.add_argument("markets", nargs="*", default=list(MARKETS), help=", ".join(SOURCES))
     parser.add_argument("--holdout", action="store_true", help="also trade the years that are held out")
     parser.add_argument("--forecasts", type=Path, default=OUT / "forecasts", help="where they are kept")
     parser.add_argument(
@@ -85,27 +50,10 @@ def main() -> None:
     results.show()
 
 
-def forecasts_of(name: str, folder: Path) -> pl.DataFrame:
-    """The default blend's, refitted once a year. They take some minutes, and so are kept."""
-    path, source = folder / f"{name}.forecasts.parquet", MARKETS[name]
-    if not path.exists():
-        folder.mkdir(parents=True, exist_ok=True)
-        labels = [f"fwd_ret_{horizon}d" for horizon in HORIZONS]
-        settings = {"name": name, "prices": str(DATA.resolve() / source.prices), "labels": labels}
-        settings |= {"holdout": "none", "folds": source.folds, **source.study}
-        (folder / f"{name}.yaml").write_text(yaml.safe_dump(settings))
-        study = Study.load(folder / f"{name}.yaml", workspace=folder / name)
-        study.run(until="predictions")
-        columns = "label, config, timestamp, symbol, prediction"
-        joined = "predictions JOIN prediction_sets USING (prediction_hash)"
-        study.sql(f"SELECT {columns} FROM {joined} WHERE config = 'blend'").write_parquet(path)
-        shutil.rmtree(folder / name)
-    return pl.read_parquet(path).filter(pl.col("config") == "blend")
-
-
 def compare(name: str, options: argparse.Namespace) -> list[Row]:
     """A row for each period and side. Each period starts from cash, and the holdout knows the record before it."""
-    prices, first_held_out = load_prices(DATA / MARKETS[name].prices).table, date(MARKETS[name].holdout, 1, 1)
+    prices = load_prices(prices_of(name, options.forecasts)).table
+    first_held_out = date(SOURCES[name].holdout, 1, 1)
     market = Market.from_prices(
         prices if options.holdout else prices.filter(pl.col("timestamp") < first_held_out)
     )
