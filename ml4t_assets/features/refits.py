@@ -8,7 +8,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from ml4t_assets.arrays import Floats, Ints
 from ml4t_assets.features.formula import Formula, over_history
@@ -48,9 +47,7 @@ def _refitted(model: Model, series: Floats, burn_in: int, refit: int, frozen_fro
             with np.errstate(all="ignore"):
                 result[bars[edges[0] :], :, column] = model.run(values, edges, *model.options)[edges[0] :]
 
-    # The optimiser's matrices have a few cells, and waking BLAS's threads for them takes far longer than the work.
-    with threadpool_limits(1, "blas"):
-        map_threads(fill, range(series.shape[-1]))
+    map_threads(fill, range(series.shape[-1]))
     return result
 
 

@@ -4,12 +4,14 @@ import numpy as np
 import polars as pl
 import pytest
 from arch import arch_model
+from scipy.optimize import minimize
 from scipy.special import binom
 from scipy.stats import multivariate_normal
 from statsmodels.tsa.arima.model import ARIMA
 from statsmodels.tsa.statespace.structural import UnobservedComponents
 
-from ml4t_assets.features.families import hmm, wasserstein
+from ml4t_assets.features.families import arima, hmm, kalman, wasserstein
+from ml4t_assets.features.likelihood import FLAT, STEP, best_fits
 from tests.features.computing import closes_only, computed
 
 
@@ -79,6 +81,50 @@ def test_arima_agrees_with_statsmodels():
     np.testing.assert_allclose(
         found["arima_residual_z"][401:, 0], residuals / fit.params[-1] ** 0.5, atol=2e-3
     )
+
+
+def scipy_fit(losses, sample, starts, bounds):
+    """L-BFGS-B from the best start, on forward differences."""
+
+    def with_slopes(point):
+        steps = np.where(point + STEP <= bounds[1], STEP, -STEP)
+        here, *moved = losses(sample, np.vstack([point, point + np.diag(steps)]))
+        return here, (np.array(moved) - here) / steps
+
+    start = starts[losses(sample, starts).argmin()]
+    return minimize(
+        with_slopes, start, jac=True, method="L-BFGS-B", bounds=bounds.T, options={"gtol": FLAT}
+    ).x
+
+
+@pytest.mark.parametrize("theta", [0.0, 0.4, -1.0])
+def test_arima_climbs_the_same_peaks_as_scipy(theta):
+    """White noise has a ridge of peaks, and θ = −1 lies beyond the bound."""
+    shocks = np.random.default_rng(1).standard_t(4, 501)
+    returns, ends = shocks[1:] + theta * shocks[:-1], np.arange(60, 500, 40)
+    fits = best_fits(arima._losses, returns, ends, np.zeros((len(ends), 1, 3)), arima._BOUNDS)
+    for end, before, fit in zip(ends, [np.zeros(3), *fits], fits, strict=False):
+        expected = scipy_fit(arima._losses, returns[:end], np.array([before, np.zeros(3)]), arima._BOUNDS)
+        np.testing.assert_allclose(fit, expected, atol=1e-4)
+    assert (fits[:, 2] == -0.99).any() or theta != -1
+
+
+def test_arima_likelihood_is_that_of_statsmodels():
+    returns = np.random.default_rng(0).normal(0.1, 1, 300)
+    points = np.array([[0, 0, 0], [0.1, 0.5, -0.2], [-0.2, 0.99, -0.99], [0.3, -0.99, -0.99]])
+    model = ARIMA(returns, order=(1, 0, 1), concentrate_scale=True)
+    expected = [-model.loglike(point) - 150 * (1 + np.log(2 * np.pi)) for point in points]
+    np.testing.assert_allclose(arima._losses(returns, points), expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("noise", [0.0, 1.0])
+def test_kalman_reaches_the_likelihood_that_scipy_does(noise):
+    rng = np.random.default_rng(2)
+    log_prices = (np.cumsum(rng.normal(size=300)) + noise * rng.normal(size=300)) / 100
+    [fit] = best_fits(kalman._losses, log_prices, np.array([300]), kalman._GRID[None], kalman._BOUNDS)
+    expected = scipy_fit(kalman._losses, log_prices, kalman._GRID, kalman._BOUNDS)
+    ours, theirs = kalman._losses(log_prices, np.array([fit, expected]))
+    assert ours == pytest.approx(theirs, abs=1e-3)
 
 
 @pytest.mark.filterwarnings("ignore:invalid value")

@@ -5,7 +5,6 @@ concentrated out of the likelihood, which leaves the logs of the other two varia
 """
 
 import math
-from functools import partial
 from itertools import pairwise, product
 
 import numpy as np
@@ -14,13 +13,13 @@ from numba import njit
 from ml4t_assets.arrays import Floats, Ints
 from ml4t_assets.features.formula import Features, log, output
 from ml4t_assets.features.inputs import CLOSE
-from ml4t_assets.features.likelihood import best_fit
+from ml4t_assets.features.likelihood import best_fits
 from ml4t_assets.features.refits import Model, refitted
 from ml4t_assets.features.spacing import Spacing
 from ml4t_assets.features.windows import mean
 
-_BOUNDS = ((-14.0, 7.0), (-23.0, 0.0))
-_GRID = [np.array(point) for point in product((-5.0, -2.0), (-17.0, -12.0, -7.0))]
+_BOUNDS = np.array([[-14.0, -23.0], [7.0, 0.0]])
+_GRID = np.array([*product((-5.0, -2.0), (-17.0, -12.0, -7.0))])
 
 
 def features(spacing: Spacing, burn_in: int, refit: int) -> Features:
@@ -36,9 +35,8 @@ def features(spacing: Spacing, burn_in: int, refit: int) -> Features:
 
 def _trend(prices: Floats, edges: Ints) -> Floats:
     result = np.full((len(prices), 5), np.nan)
-    ratios = _GRID[0]
-    for start, stop in pairwise(edges):
-        ratios = best_fit(partial(_loss, prices[:start]), [ratios, *_GRID], _BOUNDS)
+    fits = best_fits(_losses, prices, edges[:-1], np.tile(_GRID, (len(edges) - 1, 1, 1)), _BOUNDS)
+    for (start, stop), ratios in zip(pairwise(edges), fits, strict=True):
         path = np.empty((stop, 5))
         scale = _filter(prices[:start], ratios, path)[1]
         _filter(prices[:stop], ratios, path)
@@ -49,8 +47,11 @@ def _trend(prices: Floats, edges: Ints) -> Floats:
     return result
 
 
-def _loss(prices: Floats, ratios: Floats) -> float:
-    return _filter(prices, ratios, np.empty((0, 5)))[0]
+def _losses(prices: Floats, points: Floats) -> Floats:
+    losses, no_path = np.empty(len(points)), np.empty((0, 5))
+    for number in range(len(points)):
+        losses[number] = _filter(prices, points[number], no_path)[0]
+    return losses
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
