@@ -114,6 +114,16 @@ def test_results_depend_on_neither_earlier_presets_nor_earlier_labels_nor_blas_t
     np.testing.assert_array_equal(shared, alone)
 
 
+@pytest.mark.parametrize("preset", ["logistic_plain", "logistic_l1_1e0", "logistic_l2_1e0"])
+def test_tercile_forecasts_do_not_depend_on_blas_threads(preset):
+    panel, fits = make_panel(dates=60, names=60, features=60), []
+    for threads in (1, 2):
+        with threadpool_limits(threads):
+            fits.append(fit_and_predict(preset, panel.training(50), panel.rows(50, 60), classes="tercile"))
+    assert fits[0][0].state_["intercept"].sum() == pytest.approx(0, abs=1e-15)
+    np.testing.assert_array_equal(fits[0][1], fits[1][1])
+
+
 @pytest.mark.parametrize("preset", ["ols", "ridge_tuned", "logistic_plain", "ipca"])
 def test_fitting_does_not_copy_the_training_matrix(preset):
     panel = make_panel(dates=60, names=800, features=70)

@@ -93,6 +93,10 @@ class Logistic(Classifier):
         key = ("log loss", self.classes)
         log_loss = shared_by_label(rows, labels, key, lambda: LogLoss(rows, labels, self.classes))
         weights = self._minimise(log_loss).reshape(log_loss.outputs, -1)
+        if log_loss.outputs > 1:
+            # A shift of every class's weights is only magnified rounding, except in slopes that L1 has set.
+            free = slice(1 if self.penalty == "l1" else None)
+            weights[:, free] -= weights[:, free].mean(axis=0)
         intercept, coefficients = weights[:, 0].copy(), weights[:, 1:].copy()
         self.state_ = {
             **log_loss.gram.standardiser.state(),
