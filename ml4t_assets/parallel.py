@@ -1,10 +1,12 @@
 """Threads for compiled kernels that release the interpreter lock."""
 
+import os
+from collections import deque
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from functools import cache
 from itertools import pairwise
-from typing import TypeVar
+from typing import Any, TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -26,16 +28,45 @@ def map_threads(
 ) -> list[Result]:
     """`work` on each item, on every core or so many `threads`, with the results in the items' order.
 
+    The calling thread works too, and the pool's threads join it when they are free. So a call from within
+    `work` starts no more threads than there are cores, and a short call never waits for one to wake.
     After an error or Ctrl-C, `on_abort` can tell the work in flight to end, since it is waited for.
     """
-    pool = ThreadPoolExecutor(threads or cores())
-    try:
-        return list(pool.map(work, items))
-    except BaseException:
+    waiting, threads = deque(enumerate(items)), threads or cores()
+    results: list[Any] = [None] * len(waiting)
+    errors: dict[int, BaseException] = {}
+
+    def fail(place: int, error: BaseException) -> None:
+        errors[place] = error
+        waiting.clear()
         on_abort()
+
+    def work_through() -> None:
+        while True:
+            try:
+                place, item = waiting.popleft()
+            except IndexError:
+                return
+            try:
+                results[place] = work(item)
+            except BaseException as error:
+                fail(place, error)
+
+    pool = _pool(max(threads, cores()))
+    helping = [pool.submit(work_through) for _ in range(min(threads, len(waiting)) - 1)]
+    try:
+        work_through()
+        wait([each for each in helping if not each.cancel()])
+    except BaseException as error:  # Ctrl-C, between items or during the wait.
+        fail(-1, error)
+        wait([each for each in helping if not each.cancel()])
         raise
-    finally:
-        pool.shutdown(cancel_futures=True)
+    if errors:
+        first = next(iter(errors.values()))
+        # Of several errors it is the earliest item's, so that the message does not depend on the threads.
+        faults = [errors[place] for place in sorted(errors) if isinstance(errors[place], Exception)]
+        raise faults[0] if isinstance(first, Exception) else first
+    return results
 
 
 def map_spans(work: Callable[[int, int], Result], length: int) -> list[Result]:
@@ -46,3 +77,13 @@ def map_spans(work: Callable[[int, int], Result], length: int) -> list[Result]:
     parts = max(1, min(cores(), length))
     edges = [length * part // parts for part in range(parts + 1)]
     return map_threads(lambda span: work(*span), pairwise(edges))
+
+
+@cache
+def _pool(threads: int) -> ThreadPoolExecutor:
+    """Kept, since starting a thread takes longer than many kernels do. The caller is one of the `threads`."""
+    return ThreadPoolExecutor(max(threads - 1, 1))
+
+
+if hasattr(os, "register_at_fork"):  # A forked child has none of the pool's threads.
+    os.register_at_fork(after_in_child=_pool.cache_clear)
