@@ -2,6 +2,7 @@
 
 import json
 import os
+import threading
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from datetime import UTC, datetime
@@ -21,16 +22,18 @@ class Journal:
         self.path = path
         self._entries: list[Entry] = []
         self._read_to = 0
+        self._reading = threading.Lock()
 
     def entries(self, event: str | None = None) -> list[Entry]:
         """Every event so far, or those of one kind, oldest first."""
         if self.path.exists():
-            with self.path.open("rb") as file:
+            with self._reading, self.path.open("rb") as file:
                 file.seek(self._read_to)
                 for line in file:
-                    if line.endswith(b"\n"):
-                        self._entries.append(self._parse(line))
-                        self._read_to += len(line)
+                    if not line.endswith(b"\n"):
+                        break  # It may be half written, and its other half would then pass for a line.
+                    self._entries.append(self._parse(line))
+                    self._read_to += len(line)
         return [entry for entry in self._entries if event in (None, entry["event"])]
 
     def append(self, entries: Iterable[Entry]) -> None:

@@ -1,5 +1,8 @@
 import errno
 import threading
+from concurrent.futures import ThreadPoolExecutor
+from io import BytesIO
+from pathlib import Path
 
 import pytest
 
@@ -114,6 +117,26 @@ def test_a_line_cut_short_is_dropped_and_a_spoilt_one_is_named(root):
     (root / "journal.jsonl").write_text('{"event": "first"}\nnonsense\n')
     with pytest.raises(DamagedError, match="Line 2"):
         Workspace(root).journal.entries()
+
+
+def test_a_line_that_is_finished_while_it_is_read_is_no_damage(root, monkeypatch):
+    class Growing(BytesIO):
+        def __iter__(self):
+            return iter([b'{"event": "first"}\n', b'{"event": "sec', b'ond"}\n'])
+
+    journal = Workspace(root).journal
+    journal.path.write_bytes(b"".join(Growing()))
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "open", lambda *_: Growing())
+        assert journal.entries() == [{"event": "first"}]
+    assert journal.entries() == [{"event": "first"}, {"event": "second"}]
+
+
+def test_threads_that_read_the_journal_together_see_each_event_once(root):
+    journal = Workspace(root).journal
+    journal.path.write_text('{"event": "one"}\n' * 20_000)
+    with ThreadPoolExecutor(2) as pool:
+        assert list(pool.map(lambda _: len(journal.entries()), range(2))) == [20_000, 20_000]
 
 
 def test_a_wait_for_a_stuck_holder_runs_out(root, monkeypatch):
