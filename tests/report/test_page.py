@@ -9,6 +9,7 @@ import pytest
 
 from benchmarks.verdicts import materialize
 from ml4t_assets import evaluate
+from ml4t_assets.engine import code_version
 from ml4t_assets.errors import InputError
 from ml4t_assets.report.alt_text import alt_text
 from ml4t_assets.report.charts import BLUE, axis, line, time_chart
@@ -139,6 +140,21 @@ def test_editing_the_template_or_a_caveat_makes_only_the_report_stale(finished, 
     assert stale(replace(study, definition=reworded)) == ["report"]
     monkeypatch.setattr(report, "_assets_version", lambda: "edited")
     assert stale(study) == ["report"]
+
+
+@pytest.mark.parametrize(
+    "module", ["stages.results.strategy_data", "stages.results.cost_data", "risk.attribution"]
+)
+def test_editing_the_code_that_gathers_its_figures_changes_the_reports_version(module, monkeypatch):
+    before, read = report.Report.code(), code_version._read
+
+    def edited(name):
+        return ("edited", read(name)[1]) if name == f"ml4t_assets.{module}" else read(name)
+
+    monkeypatch.setattr(report, "code_version", code_version.code_version.__wrapped__)
+    assert report.Report.code() == before
+    monkeypatch.setattr(code_version, "_read", edited)
+    assert report.Report.code() != before
 
 
 def test_a_preview_has_a_report_that_claims_nothing_and_flags_lag_0(tmp_path):

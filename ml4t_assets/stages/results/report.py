@@ -11,6 +11,7 @@ from ml4t_assets.engine.artifact import Artifact
 from ml4t_assets.engine.asset import Asset
 from ml4t_assets.engine.code_version import code_version
 from ml4t_assets.stages.data.panels import panel_key
+from ml4t_assets.stages.results import cost_data, facts, report_data, strategy_data
 from ml4t_assets.stages.results.report_data import About, ReportSources
 from ml4t_assets.stages.strategy import risk_model
 from ml4t_assets.stages.strategy.sweeps import sweep_keys
@@ -54,7 +55,9 @@ class Report(Artifact):
 
     @classmethod
     def code(cls) -> str:
-        return digest([code_version(cls.__module__, ReportSources.__module__), _assets_version()])
+        # A version does not follow imports into `stages`, so the modules that gather its data are named.
+        gatherers = (each.__name__ for each in (report_data, strategy_data, cost_data, facts))
+        return digest([code_version(cls.__module__, *gatherers), _assets_version()])
 
     def summary(self) -> Mapping[str, Any]:
         assessment = self.sources.assessment
