@@ -32,6 +32,7 @@ class Evidence:
             the edge, and of the return less the benchmark's.
         edge_low, holdout_edge_low: the lower end of the 95% bootstrap interval of the edge's Sharpe ratio.
         holdout_p: 1 − PSR of the edge on the holdout.
+        holdout_idle: whether it stayed in cash for the whole holdout, and so has no Sharpe ratio there.
         attempts: how many different strategies have been tried on the holdout.
     """
 
@@ -53,6 +54,7 @@ class Evidence:
     holdout_edge_low: float = math.nan
     holdout_p: float = math.nan
     holdout_ruined: bool = False
+    holdout_idle: bool = False
     attempts: int = 0
 
     @property
@@ -115,7 +117,8 @@ def judge(found: Evidence) -> Verdict:
             "benchmark", f"No strategy beat the benchmark. {_losses(found)}".rstrip(), _ratio(found)
         )
     if found.sharpe <= 0 and not excused:
-        return Verdict("loss", f"No strategy earned more than cash. {_losses(found)}".rstrip(), _ratio(found))
+        headline = f"The selected strategy earned no more than cash. {_losses(found)}"
+        return Verdict("loss", headline.rstrip(), _ratio(found))
     return Verdict(outcome, f"{_HEADLINES[outcome]} {_losses(found)}".rstrip(), reason)
 
 
@@ -128,7 +131,8 @@ def _losses(found: Evidence) -> str:
 def _ratio(found: Evidence) -> str:
     if found.by_information_ratio:
         return f"The highest information ratio on validation is {found.information_ratio:.2f}."
-    return f"The highest Sharpe ratio on validation is {found.sharpe:.2f}."
+    # It need not be the highest: long-only rivals may have competed on their information ratios.
+    return f"Its Sharpe ratio on validation is {found.sharpe:.2f}."
 
 
 def _share(value: float) -> str:
@@ -145,10 +149,16 @@ def _tested(found: Evidence) -> tuple[Outcome, str]:
     if found.confidence >= DEFLATED_LEVEL and found.edge_low > 0:
         opening = f"On validation its edge over the benchmark is more than {luck} would show"
         if math.isnan(found.holdout_sharpe):
-            return "skill", f"{opening}, but {holdout}."
+            return "contradicted" if found.holdout_idle else "skill", f"{opening}, but {holdout}."
         if found.holdout_edge > 0 and not found.trails_on_holdout:
             return "skill", f"{opening}. The holdout has an edge too, though too small to prove it alone."
         return "contradicted", f"{opening}, but {holdout}."
+    if found.confidence >= DEFLATED_LEVEL:
+        doubt = "no 95% interval" if math.isnan(found.edge_low) else "a 95% interval that includes zero"
+        return (
+            "luck",
+            f"On validation its edge is more than {luck} would show but has {doubt}, and {holdout}.",
+        )
     # The Sharpe ratio is not deflated for ideas, so it may pass where the benchmark has nothing to do with it.
     if found.deflated >= DEFLATED_LEVEL and not found.ideas:
         return "benchmark", f"Its edge over the benchmark is no more than {luck} could show, and {holdout}."
@@ -161,7 +171,7 @@ def _holdout_passes(found: Evidence) -> bool:
 
 def _holdout_clause(found: Evidence) -> str:
     if math.isnan(found.holdout_sharpe):
-        return "no holdout has tested it"
+        return "it held nothing on the holdout" if found.holdout_idle else "no holdout has tested it"
     if found.holdout_return < 0 and not found.holdout_edge > 0:
         return "it showed no edge on the holdout"
     if found.trails_on_holdout:

@@ -8,6 +8,7 @@ from benchmarks.verdicts import materialize
 from ml4t_assets.backtest.settings import Strategy
 from ml4t_assets.stages.results.assessment import Assessment
 from ml4t_assets.stages.strategy.backtests import BacktestRun
+from tests.markets import random_prices
 from tests.studies import small_study
 
 
@@ -94,6 +95,17 @@ def test_the_holding_period_is_the_one_that_the_ledger_keeps(tmp_path, sample, r
     results.store_data()
     setup = results.sweeps()[0].pool.setup(next(results.trainings()).keys, Strategy(top_k=3))
     assert setup.holding_bars == bars == pytest.approx(np.diff(setup.backtester.decisions.bars).mean(), abs=1)
+
+
+def test_a_strategy_that_holds_nothing_on_the_holdout_is_not_called_skill(tmp_path):
+    prices = random_prices()
+    known = pl.col("open").shift(-6).over("symbol") / pl.col("open").shift(-1).over("symbol")
+    hint = pl.when(pl.col("timestamp") < pl.date(2016, 4, 22)).then(known).otherwise(1.0)
+    prices.select("timestamp", "symbol", hint=hint).write_parquet(tmp_path / "hint.parquet")
+    changes = {"features": [{"file": "hint.parquet"}], "trusted": ["hint"], "models": ["ols"]}
+    verdict = assess(small_study(tmp_path, prices, **changes)).verdict
+    assert verdict.outcome == "contradicted"
+    assert verdict.reason.endswith("but it held nothing on the holdout.")
 
 
 def test_a_study_that_selects_nothing_still_has_a_row_and_a_report(tmp_path):

@@ -1,5 +1,6 @@
 """How much of the selected strategy's result is luck, and the verdict on it."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -252,6 +253,7 @@ def _with_holdout(evidence: Evidence, figures: PeriodFigures, solvent: bool) -> 
         holdout_edge_low=figures.edge_sharpe.low,
         holdout_p=figures.edge_p,
         holdout_ruined=not solvent,
+        holdout_idle=figures.bars > 1 and math.isnan(figures.sharpe.estimate),
     )
 
 
