@@ -9,7 +9,7 @@ import numpy as np
 from ml4t_assets.arrays import Dates, Floats
 from ml4t_assets.evaluation.bootstrap import Interval
 from ml4t_assets.report.blocks import Chart, Plotly
-from ml4t_assets.report.wording import side
+from ml4t_assets.report.wording import counted, side
 
 INK, GREY, PALE_GREY = "var(--ink)", "var(--grey)", "var(--pale-grey)"
 BLUE, PALE_BLUE, BLUE_WASH = "var(--blue)", "var(--pale-blue)", "var(--blue-wash)"
@@ -87,6 +87,15 @@ def time_chart(
         "shapes": [] if holdout is None else [_shading(str(holdout[0]), str(holdout[-1]))],
     }
     return Chart(title, lines, layout, note, height)
+
+
+def summed_ic(days: Dates, daily: Floats, of: str) -> Chart:
+    """The running total of the daily ICs that are defined. `of` says what is correlated with what."""
+    defined = ~np.isnan(daily)
+    total = line("Summed IC", days[defined], daily[defined].cumsum(), {"color": BLUE})
+    note = f"The IC is the rank correlation of {of}. A steady signal climbs evenly."
+    title = f"Daily IC, summed over {counted(int(defined.sum()), 'date')}"
+    return time_chart(title, [total], axis(hoverformat=".2f"), note)
 
 
 def forest(title: str, rows: Mapping[str, Interval], x_title: str, note: str, form: str = "+.2f") -> Chart:

@@ -156,9 +156,15 @@ class CostCurve:
 
 @dataclass(frozen=True)
 class CostData:
-    """`against` is "the benchmark" or "cash". `capacity_note` says how capacity was tested, or why it was not."""
+    """The selected strategy at other levels of cost and of capital.
+
+    Attributes:
+        against: "the benchmark" or "cash". With `rival_pays`, that pays each level of cost too.
+        capacity_note: how capacity was tested, or why it was not.
+    """
 
     against: str
+    rival_pays: bool
     curves: Sequence[CostCurve]
     capacity: CostCurve | None
     capacity_note: str
@@ -190,13 +196,16 @@ class Selected:
     """The selected strategy. A text for `holdout` says why it has no record there.
 
     Attributes:
-        rebalance, benchmark, costs_assumed: in words.
+        measure, rebalance, benchmark, costs_assumed: in words. The candidates competed on `measure`.
+        labels: those whose forecasts it trades. The optimiser blends several.
         configs: the configurations behind its forecasts: its own, or an ensemble's members.
         risk_checks: for each kind of test portfolio, its realised risk over what the risk model forecast.
     """
 
     trial: Trial
     candidates: int
+    measure: str
+    labels: Sequence[str]
     configs: Sequence[str]
     rebalance: str
     benchmark: str

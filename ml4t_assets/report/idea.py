@@ -23,7 +23,7 @@ from ml4t_assets.report.blocks import (
     Tiles,
     Tone,
 )
-from ml4t_assets.report.charts import BLUE, PALE_BLUE, RED, axis, forest, line, points, time_chart
+from ml4t_assets.report.charts import BLUE, PALE_BLUE, RED, axis, forest, line, points, summed_ic, time_chart
 from ml4t_assets.report.wording import bounds, counted, ic, number, percent, span
 
 _TONES: dict[Outcome, Tone] = {
@@ -36,9 +36,10 @@ _TONES: dict[Outcome, Tone] = {
 
 def idea_page(idea: Idea, ic_days: Dates, daily_ic: Floats, return_days: Dates, backtest: Backtest) -> Page:
     """`daily_ic` is on `ic_days`, and the backtest's returns are on `return_days`."""
+    chart = summed_ic(ic_days, daily_ic, "the formula with the label")
     sections = [
         Section("Verdict", list(_verdict(idea))),
-        Section("Forecasts", [_summed_ic(ic_days, daily_ic), Columns(list(_parts(idea)))]),
+        Section("Forecasts", [chart, Columns(list(_parts(idea)))]),
         Section("Trading", [_growth(idea, return_days, backtest)]),
         Section("What is new", list(_novelty(idea))),
     ]
@@ -61,13 +62,6 @@ def _verdict(idea: Idea) -> Iterator[Block]:
             Tile("Turnover", number(idea.turnover, ",.1f"), "times NAV a year"),
         ]
     )
-
-
-def _summed_ic(days: Dates, daily: Floats) -> Chart:
-    defined = ~np.isnan(daily)
-    total = line("Summed IC", days[defined], daily[defined].cumsum(), {"color": BLUE})
-    note = "The IC is the rank correlation of the formula with the label. A steady signal climbs evenly."
-    return time_chart("Daily IC, summed", [total], axis(hoverformat=".2f"), note)
 
 
 def _parts(idea: Idea) -> Iterator[Chart]:

@@ -3,17 +3,14 @@
 import math
 from collections.abc import Iterator
 
-import numpy as np
-
 from ml4t_assets.evaluation.verdict import HOLDOUT_LEVEL
-from ml4t_assets.report.blocks import Banner, Block, Chart, Facts, Notes, Page, Section, Tile, Tiles
+from ml4t_assets.report.blocks import Banner, Block, Facts, Notes, Page, Section, Tile, Tiles
 from ml4t_assets.report.caveats import caveats
-from ml4t_assets.report.charts import BLUE, axis, line, time_chart
+from ml4t_assets.report.charts import summed_ic
 from ml4t_assets.report.data import Record, ScoresData
 from ml4t_assets.report.sections import holdings, returns
 from ml4t_assets.report.wording import (
     bounds,
-    counted,
     earnings,
     ic,
     number,
@@ -33,7 +30,8 @@ def scores_page(scores: ScoresData) -> Page:
             Section("Returns", list(returns.blocks([record]))),
             Section("Holdings", list(holdings.blocks([record]))),
         ]
-    return Page("Evaluation of scores", subtitle, [*sections, Section("Forecasts", [_cumulative_ic(scores)])])
+    chart = summed_ic(scores.ic_days, scores.daily_ic, "the scores with the returns that follow")
+    return Page("Evaluation of scores", subtitle, [*sections, Section("Forecasts", [chart])])
 
 
 def _blocks(scores: ScoresData) -> Iterator[Block]:
@@ -86,11 +84,3 @@ def _banner(record: Record | None, held: str) -> Banner:
         return Banner("This cannot be told from luck.", [earned, chance], "unclear")
     caution = "That holds only if the scores were fixed before these dates, and not picked among many."
     return Banner("These scores show an edge.", [earned, f"{chance} {caution}"], "good")
-
-
-def _cumulative_ic(scores: ScoresData) -> Chart:
-    defined = ~np.isnan(scores.daily_ic)
-    total = line("Summed IC", scores.ic_days[defined], scores.daily_ic[defined].cumsum(), {"color": BLUE})
-    note = "The IC is the rank correlation of the scores with the returns that follow. A steady signal climbs evenly."
-    title = f"Daily IC, summed over {counted(int(defined.sum()), 'date')}"
-    return time_chart(title, [total], axis(hoverformat=".2f"), note)

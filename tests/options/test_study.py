@@ -92,6 +92,9 @@ def test_the_report_states_the_assumptions(ran):
     assert all(
         words in text for words in ("7 to 14 days", "one strike", "marked at their mids", "0.65 a contract")
     )
+    assert "Sell straddles on every eligible name" in text
+    assert "information ratio" not in text
+    assert "on the top 4 of liquid names" in text
 
 
 def test_todays_weights_are_those_that_the_holdout_traded(ran):

@@ -14,7 +14,7 @@ from ml4t_assets.errors import InputError
 from ml4t_assets.report.alt_text import alt_text
 from ml4t_assets.report.charts import BLUE, axis, line, time_chart
 from ml4t_assets.report.page import render
-from ml4t_assets.report.sections import costs, verdict
+from ml4t_assets.report.sections import costs, strategy, verdict
 from ml4t_assets.report.study import study_page
 from ml4t_assets.report.wording import number, probability
 from ml4t_assets.run.run import Run
@@ -80,6 +80,46 @@ def test_features_and_importance_are_those_of_the_selected_label_and_model(tmp_p
     assert "forecasting fwd_ret_1d" in text
     assert "Every feature against fwd_ret_1d" in text
     assert "What ols (selected) leans on" in text
+
+
+def test_the_report_describes_the_strategy_as_the_ledger_traded_it(tmp_path):
+    backtest = {"rebalance": 7, "portfolios": [{"rule": "optimiser"}], "cost_sweep_bps": [0], "capacity": []}
+    labels = ["fwd_ret_5d", "fwd_ret_1d"]
+    study = small_study(tmp_path, labels=labels, sample="friday", models=["ols"], backtest=backtest)
+    materialize(study, "report")
+    text = words((study.workspace / "reports" / "small.html").read_text(encoding="utf-8"))
+    assert re.search(r"forecasting fwd_ret_5d and fwd_ret_1d: .*, rebalanced every 10 bars\.", text)
+    assert "the benchmark, which pays each level of cost too." in text
+
+
+def test_backtests_that_were_too_short_are_not_said_to_have_competed(report_data):
+    selected = report_data.selected
+    fewer = replace(report_data, selected=replace(selected, candidates=selected.candidates - 2))
+    assert "too few" not in next(strategy.blocks(report_data)).text
+    assert "and 2 had too few dates to compete. The rest competed" in next(strategy.blocks(fewer)).text
+
+
+@pytest.mark.parametrize(("long_short", "measure"), [(False, "information ratio"), (True, "Sharpe ratio")])
+def test_the_measure_is_the_one_that_all_the_candidates_competed_on(tmp_path, long_short, measure):
+    prices = random_prices()
+    known = pl.col("open").shift(-6).over("symbol") / pl.col("open").shift(-1).over("symbol")
+    prices.select("timestamp", "symbol", hint=known).write_parquet(tmp_path / "hint.parquet")
+    changes = {"features": [{"file": "hint.parquet"}], "trusted": ["hint"]}
+    backtest = {
+        "top_k": [1],
+        "demeaned": True,
+        "long_short": long_short,
+        "cost_sweep_bps": [],
+        "capacity": [],
+    }
+    study = small_study(
+        tmp_path, prices, models=[{"name": "as_is", "signal": "hint"}], backtest=backtest, **changes
+    )
+    materialize(study, "report")
+    text = words((study.workspace / "reports" / "small.html").read_text(encoding="utf-8"))
+    assert "fwd_ret_5d: long and short in proportion" in text
+    assert f"competed on their net {measure}" in text
+    assert "as_is was traded by the same rules" in text
 
 
 def test_a_run_until_the_backtests_has_a_report_that_no_holdout_price_can_change(tmp_path):

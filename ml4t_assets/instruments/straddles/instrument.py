@@ -45,8 +45,6 @@ _BACKTEST_KEYS = {
 _IRRELEVANT_FINDINGS = ("unexplained_jumps", "closes_only")
 
 _OWN = CostCurve("spread_paid", "Half-spread paid", "share")
-_ALL = CostCurve("spread_paid_all", "Half-spread paid, on all names", "share")
-_LIQUID = CostCurve("spread_paid_liquid", "Half-spread paid, on liquid names", "share")
 
 
 def with_defaults(study: Mapping[str, Any]) -> dict[str, Any]:
@@ -117,8 +115,15 @@ class ShortStraddles:
 
     def cost_points(self, backtest: BacktestSettings) -> list[CostPoint]:
         """The selected strategy, and then its scores at one fixed size on all names and on the liquid ones."""
-        size = {"portfolio": "top_k", "top_k": self.sweep.spread_sweep_top_k, "quantile": None}
-        curves = [(_OWN, self, {}), (_ALL, self._on_terms(liquid=1.0), size), (_LIQUID, self, size)]
+        top_k = self.sweep.spread_sweep_top_k
+        size = {"portfolio": "top_k", "top_k": top_k, "quantile": None}
+        every, liquid = (
+            CostCurve(
+                f"spread_paid_{names}", f"Half-spread paid, on the top {top_k} of {names} names", "share"
+            )
+            for names in ("all", "liquid")
+        )
+        curves = [(_OWN, self, {}), (every, self._on_terms(liquid=1.0), size), (liquid, self, size)]
         return [
             CostPoint(curve, level, backtest.costs(), sold._on_terms(spread_paid=float(level)), strategy)
             for curve, sold, strategy in curves

@@ -15,8 +15,8 @@ def blocks(selected: Selected) -> Iterator[Block]:
     yield Text(
         f"The selected strategy trades {number(selected.trial.turnover, ',.1f')} times its NAV a year, and pays "
         f"{selected.costs_assumed}. Below it is run again on validation at other levels, none of which competed. "
-        f"It breaks even where its compounded return is no more than that of {costs.against}, "
-        "which is the same at every level."
+        f"It breaks even where its compounded return is no more than that of {costs.against}, which "
+        + ("pays each level of cost too." if costs.rival_pays else "is the same at every level.")
     )
     for curve in costs.curves:
         title = f"Return over {costs.against}, by {curve.title.lower()}"
@@ -54,7 +54,7 @@ def answers(selected: Selected) -> Iterator[Answer]:
     short = (
         percent(1 - net / gross, ".0%") if gross > 0 and net > 0 else "All of it" if gross > 0 else "No gain"
     )
-    detail = f"On validation, trading costs take {change}."
+    detail = f"On validation, its own trading costs take {change}."
     yield Answer("How much do costs take?", short, "plain" if net > 0 else "bad", detail)
     if selected.costs:
         yield _capacity(selected.costs)

@@ -25,7 +25,8 @@ def blocks(screen: FeatureScreen) -> Iterator[Block]:
     yield Text(
         "The information coefficient (IC) is the rank correlation, within a date, of a score with the return that "
         f"follows. On the validation dates, {sum(each.significant for each in features)} of "
-        f"{counted(len(features), 'feature')} rank {screen.label} better than chance, at a false discovery rate of 5%."
+        f"{counted(len(features), 'feature')} rank {screen.label} better than chance with either sign, at a "
+        "false discovery rate of 5%."
         + f" The IC is undefined for {flat}: a value that all names share ranks nothing." * bool(flat)
         + f" For {partial} it is defined on only some dates, and those are listed last." * bool(partial)
     )

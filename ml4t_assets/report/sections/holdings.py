@@ -21,11 +21,14 @@ def blocks(records: Sequence[Record]) -> Iterator[Block]:
     trades = pl.concat(record.trades for record in records)
     if trades.is_empty():
         return
+    shown = (
+        "book at the close of any date, and its last trades up to then. A short position or a sale"
+        if len(positions)
+        else "last trades up to any date. A sale"
+    )
     yield Text(
-        "The backtest's book at the close of any date, and its last trades up to then. A short position or a sale "
-        "is negative, and money is in the prices' currency. These are not today's orders."
-        + " The holdout starts again from cash."
-        * (len(records) > 1)
+        f"The backtest's {shown} is negative, and money is in the prices' currency. These are not today's orders."
+        + " The holdout starts again from cash." * (len(records) > 1)
     )
     dated = pl.concat([positions["timestamp"], trades["timestamp"]]).unique().to_numpy()
     days = np.union1d(all_days(records), dated)

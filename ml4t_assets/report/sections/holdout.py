@@ -29,8 +29,10 @@ def blocks(selected: Selected, attempts: int) -> Iterator[Block]:
         return
     figures = holdout.record.figures
     tried = counted(attempts, "strategy has", "different strategies have")
+    # How a file of scores or a plain signal was made is not known here.
+    trained = ", trained on nothing but earlier history," * bool(holdout.refits)
     yield Text(
-        f"{selected.trial.model}, trained on nothing but earlier history, was traded by the same rules from "
+        f"{selected.trial.model}{trained} was traded by the same rules from "
         f"{span(figures.start, figures.end)}. Its Sharpe ratio there differs from validation's by "
         f"{estimate(holdout.over_validation, '+.2f')}. So far {tried} "
         "been tried on this holdout; each further one makes it less of a test, and the verdict stricter."
@@ -59,8 +61,8 @@ def _intervals(selected: Selected) -> Chart:
 def _column(figures: PeriodFigures, forecasts: IcSummary) -> dict[str, Figure]:
     return {
         "Sharpe ratio": estimate(figures.sharpe),
-        "Less the benchmark's": estimate(figures.over_benchmark, "+.2f"),
         "Probability it is above 0": probability(figures.psr),
+        "Sharpe less the benchmark's": estimate(figures.over_benchmark, "+.2f"),
         "Bars": count(figures.bars),
         "Mean daily IC": ic(forecasts.ic_daily_mean),
         "Its 95% interval": bounds(forecasts.interval, "+.4f"),

@@ -127,7 +127,7 @@ def _exposure_table(risks: Sequence[Risk], active: bool) -> Table:
     for name, values in _exposures(risks).items():
         figures = np.nanmean(values), np.nanmin(values), np.nanmax(values), values[-1]
         rows.append([name, *(number(float(figure), "+.2f") for figure in figures)])
-    note = "A group's is its weight, and a style's is in standard deviations across names."
+    note = "A group's is its weight, beta is to the market, and a style's is in standard deviations across names."
     note += " Each is less the benchmark's." * active
     return Table("Every exposure", ["Factor", "Mean", "Lowest", "Highest", "Latest"], rows, note)
 

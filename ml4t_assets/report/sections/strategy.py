@@ -27,11 +27,15 @@ _STAGES = {"baseline": PALE_GREY, "allocation": PALE_BLUE, "overlay": BLUE, "opt
 
 def blocks(study: ReportData) -> Iterator[Block]:
     trials, selected = study.trials, study.selected
-    measure = "information ratio" if study.evidence.by_information_ratio else "Sharpe ratio"
+    measure = selected.measure if selected else "Sharpe ratio"
     counts = {
         "went insolvent": sum(not trial.solvent for trial in trials),
-        "held nothing": sum(trial.solvent and math.isnan(trial.sharpe) for trial in trials),
+        "held nothing": sum(
+            trial.solvent and (math.isnan(trial.sharpe) or not trial.turnover) for trial in trials
+        ),
     }
+    if selected:
+        counts["had too few dates to compete"] = len(trials) - sum(counts.values()) - selected.candidates
     dropped = [f"{total:,} {what}" for what, total in counts.items() if total]
     text = f"This run has {counted(len(trials), 'backtest')}" + (
         f", of which {listed(dropped)}." if dropped else "."
@@ -49,7 +53,7 @@ def blocks(study: ReportData) -> Iterator[Block]:
     ranked = sorted(
         trials, key=lambda trial: (math.isnan(_score(trial)), math.isnan(trial.score), -_score(trial))
     )
-    yield _stages(ranked, measure if selected else "Sharpe ratio")
+    yield _stages(ranked, measure)
     yield _every_trial(ranked, selected)
 
 

@@ -14,6 +14,7 @@ from ml4t_assets.report.wording import (
     counted,
     earnings,
     ic,
+    listed,
     number,
     percent,
     probability,
@@ -60,7 +61,8 @@ def _banner(study: ReportData) -> Banner:
             else "The only candidate"
         )
         paragraphs.append(
-            f"{among} is {trial.model}, forecasting {trial.label}: {trial.strategy}, rebalanced {selected.rebalance}."
+            f"{among} is {trial.model}, forecasting {listed(selected.labels)}: {trial.strategy}, "
+            f"rebalanced {selected.rebalance}."
         )
         if any(record.figures.performance.total_return < 0 for record in selected.records):
             tone = "unclear" if tone == "good" else "bad"
@@ -116,12 +118,16 @@ def _luck(selected: Selected, evidence: Evidence, verdict: Verdict) -> Answer:
     detail = (
         f"Its edge, the return with the benchmark hedged out, has a Sharpe ratio of {number(luck.edge.ratio)} on "
         f"validation. {hurdle * (luck.edge.hurdle > 0)}The probability that it is truly above "
-        f"{above} (the deflated Sharpe ratio) is {probability(luck.edge.probability)}"
+        f"{above} (the edge's deflated Sharpe ratio) is {probability(luck.edge.probability)}"
         + f", and for the information ratio {probability(luck.active.probability)}"
         * evidence.by_information_ratio
         + f". Skill needs {DEFLATED_LEVEL:.0%}, or a clear edge on the holdout."
     )
-    if verdict.outcome == "skill" and not evidence.confidence >= DEFLATED_LEVEL:
+    deflated = evidence.confidence >= DEFLATED_LEVEL
+    if deflated and not evidence.edge_low > 0:
+        interval = bounds(selected.validation.figures.edge_sharpe)
+        detail += f" The edge's 95% interval must also lie above zero, and on validation it is {interval}."
+    if verdict.outcome == "skill" and not (deflated and evidence.edge_low > 0):
         detail += " The verdict rests on the holdout."
     if verdict.outcome == "contradicted":
         detail += " The holdout does not confirm it."
@@ -160,6 +166,7 @@ def _holdout(selected: Selected, evidence: Evidence, verdict: Verdict) -> Answer
     )
     if evidence.by_information_ratio:
         answer = _sign(figures.information_ratio)
+        detail += " It trailed the benchmark, which it was selected to beat." * (answer < 0)
     else:
         answer = -1 if figures.performance.total_return < 0 else _sign(figures.sharpe)
     if answer > 0 and verdict.outcome != "skill":

@@ -18,8 +18,9 @@ _UNITS: dict[str, tuple[Callable[[float], str], str]] = {
 }
 
 
-def cost_data(sweep: CostSweep) -> CostData:
+def cost_data(sweep: CostSweep, own_benchmark: bool) -> CostData:
     against = {"benchmark": "the benchmark", "cash": "cash"}[sweep.read().facts["against"]]
+    pays = against != "cash" and not own_benchmark
     curves = [
         _curve(sweep, curve)
         for curve in dict.fromkeys(p.curve for p in sweep.points if p.curve.unit != "money")
@@ -29,8 +30,8 @@ def cost_data(sweep: CostSweep) -> CostData:
             f"Each trade also pays {sized.costs.impact:g} × daily volatility × √(its share of daily dollar volume). "
             "That is a rule of thumb, so read the result as an order of magnitude."
         )
-        return CostData(against, curves, _curve(sweep, sized.curve), note)
-    return CostData(against, curves, None, "Capacity is tested only for shares with traded volumes.")
+        return CostData(against, pays, curves, _curve(sweep, sized.curve), note)
+    return CostData(against, pays, curves, None, "Capacity is tested only for shares with traded volumes.")
 
 
 def _curve(sweep: CostSweep, curve: protocol.CostCurve) -> CostCurve:

@@ -23,10 +23,12 @@ from ml4t_assets.stages.forecast.prediction_sets import PredictionSet
 from ml4t_assets.stages.results.assessment import Assessment, returns_on
 from ml4t_assets.stages.results.cost_data import cost_data
 from ml4t_assets.stages.results.facts import typed
-from ml4t_assets.stages.strategy.backtests import BacktestRun
+from ml4t_assets.stages.strategy.backtests import BacktestRun, strategy_of
 from ml4t_assets.stages.strategy.benchmark import Benchmark
 from ml4t_assets.stages.strategy.costs import CostSweep
 from ml4t_assets.stages.strategy.risk_model import FittedRisk, risk_of
+from ml4t_assets.stages.strategy.selection import Selection
+from ml4t_assets.stages.strategy.setup import TradingSetup
 
 
 def selected_data(
@@ -40,31 +42,45 @@ def selected_data(
         return None
     assert chosen.predictions
     spec, days = json.loads(chosen.row["spec"]), selection.candidates.returns()[0]
-    has_own = "benchmark" in assessment.prices.data.sources
+    rival, has_own = benchmark.run.row["strategy"], "benchmark" in assessment.prices.data.sources
     figures, warnings = assessment.judged.validation, selection.read().facts["notes"]
     fits = fits_behind(chosen.predictions.training.forecasts)
     return Selected(
         trial=next(trial for trial in trials if trial.backtest_hash == chosen.hash),
         candidates=len(selection.candidates.rows),
+        measure=_measure(selection, chosen.setup),
+        labels=[each.training.label for each in chosen.forecasts],
         configs=list(dict.fromkeys(fit.config.name for fit in fits))
         or [chosen.predictions.training.config.name],
-        rebalance=schedule(spec["rebalance"]),
-        benchmark=benchmark.run.row["strategy"]
-        if has_own
-        else "Every eligible name in equal weights, on the same schedule and costs",
+        rebalance=_rebalance(chosen.setup),
+        benchmark=rival if has_own else f"{rival.capitalize()}, on the same schedule and costs",
         costs_assumed=listed(cost_words(spec) or ["nothing"]),
         forecasts=typed(IcSummary, chosen.predictions.metrics),
         judged=assessment.judged,
         validation=_record("Validation", figures, chosen, benchmark.run, days, warnings, risk),
-        costs=cost_data(costs) if isinstance(costs, CostSweep) else None,
+        costs=cost_data(costs, has_own) if isinstance(costs, CostSweep) else None,
         holdout=_holdout(assessment, risk),
         risk_checks={each.portfolio: each.bias for each in risk.bias} if risk else {},
     )
 
 
+def _measure(selection: Selection, setup: TradingSetup) -> str:
+    """A book with shorts is measured against cash, so its information ratio is its Sharpe ratio."""
+    relative = selection.read().facts["select_by"] == "information_ratio" and any(
+        setup.strategy(strategy_of(row)).long_only for row in selection.candidates.rows
+    )
+    return "information ratio" if relative else "Sharpe ratio"
+
+
+def _rebalance(setup: TradingSetup) -> str:
+    """The schedule that the ledger kept, which is the study's rounded to whole scored dates."""
+    every, bars = setup.cadence
+    return schedule(every if isinstance(every, str) else every * bars)
+
+
 def _holdout(assessment: Assessment, risk: FittedRisk | None) -> Holdout | str:
     if (holdout := assessment.holdout) is None:
-        waits = "It has not been looked at. Run the whole study once you have stopped changing it."
+        waits = "This run has not looked at it. Run the whole study once you have stopped changing it."
         return waits if assessment.prices.plan.holdout else "The study has no holdout."
     if isinstance(holdout, Skipped):
         return holdout.reason
