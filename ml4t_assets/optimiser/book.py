@@ -3,6 +3,7 @@
 import numpy as np
 
 from ml4t_assets.arrays import Bools, Floats
+from ml4t_assets.optimiser.fees import solve_with_fee
 from ml4t_assets.optimiser.problem import Problem, Solution, solve
 
 # Forecast risk may drift between these shares of its target before it is traded back.
@@ -16,7 +17,7 @@ SCALING_ROUNDS = 3
 SCALED_UP = "least risk"
 
 
-def best_book(problem: Problem, max_names: int | None = None) -> Solution:
+def best_book(problem: Problem, max_names: int | None = None, fee: float = 0.0) -> Solution:
     """Solve the problem with its `max_risk` as a target.
 
     A book whose risk has fallen too far, because no forecast paid for a trade, is scaled up as it stands.
@@ -25,10 +26,11 @@ def best_book(problem: Problem, max_names: int | None = None) -> Solution:
     Args:
         problem: its aversion should leave room for more risk than the target.
         max_names: the most names to hold. This limit is not convex, so the book is a good one, not the best.
+        fee: the least that a trade costs, as a share of NAV. That is not convex either.
     """
     target, empty = problem.max_risk, not problem.held.any()
     allowed = target if empty else min(max(problem.risk(problem.held), target), MOST_RISK * target)
-    found = _within_names(problem._replace(max_risk=allowed), max_names)
+    found = _within_names(problem._replace(max_risk=allowed), max_names, fee)
     if problem.risk(found.weight) >= LEAST_RISK * target or not problem.alpha.any():
         return found
     none = np.zeros(len(problem.alpha))
@@ -49,8 +51,8 @@ def best_book(problem: Problem, max_names: int | None = None) -> Solution:
     return found._replace(conflicts=tuple(dict.fromkeys((*found.conflicts, *["risk"] * short))))
 
 
-def _within_names(problem: Problem, max_names: int | None) -> Solution:
-    found = relaxed = solve(problem)
+def _within_names(problem: Problem, max_names: int | None, fee: float = 0.0) -> Solution:
+    found = relaxed = solve_with_fee(problem, fee)
     if max_names is None:
         return found
     forced = (problem.lower > 0) | (problem.upper < 0)
@@ -59,10 +61,10 @@ def _within_names(problem: Problem, max_names: int | None) -> Solution:
         count = np.count_nonzero(found.weight)
         if count > most:
             size = round(most * (count / most) ** (left / (left + 1)))
-            found = solve(_only(problem, _largest(found.weight, forced, size)))
+            found = solve_with_fee(_only(problem, _largest(found.weight, forced, size)), fee)
     if set(found.conflicts) - set(relaxed.conflicts) and problem.held.any():
         # Swapping names takes turnover and shifts exposures. Those already held may need less of both.
-        kept = solve(_only(problem, _largest(problem.held + 1e-9 * found.weight, forced, most)))
+        kept = solve_with_fee(_only(problem, _largest(problem.held + 1e-9 * found.weight, forced, most)), fee)
         found = min(found, kept, key=lambda each: len(each.conflicts))
     conflicts = (*found.conflicts, *["max_names"] * (most > max_names))
     binding = (*found.binding, *["max_names"] * (found is not relaxed))

@@ -115,6 +115,45 @@ def test_each_cost_makes_it_trade_less(skilled, dearer):
 
 
 @BOTH_SIDES
+def test_a_least_fee_makes_trades_fewer_and_the_book_better_within_the_same_limits(
+    truth, skilled, long_short
+):
+    costs = COSTS.model_copy(update={"min_fee": 2.0, "capital": 2e4})
+    strategy = optimised(long_short, neutral=["sector"], max_weight=0.06)
+    aware = skilled.trade(strategy, costs)
+    blind = skilled.backtester.replay(skilled.trade(strategy), strategy, costs)
+    assert len(aware.trades.bar) < 0.6 * len(blind.trades.bar)
+    ours, other = (sharpe(active(truth, each, long_short), 252) for each in (aware, blind))
+    assert ours > other + 0.2
+    targets = skilled.targets(aware)
+    assert not aware.conflicts
+    assert np.abs(targets).max() <= 0.06
+    np.testing.assert_allclose(
+        targets.reshape(len(targets), -1, 4).sum(axis=1), 0.25 * (not long_short), atol=1e-8
+    )
+
+
+def test_no_trade_is_larger_than_the_volume_can_fill_by_the_next_decision(truth, skilled):
+    market, held, nav = truth.market, np.full(60, 1 / 60), 1e9
+    strategy, scores = optimised(False), skilled.inputs.forecasts[0].score
+    traded = np.median((market.volume * market.raw_close)[675:696], axis=0)
+    share = float(0.01 * nav / 5 / np.median(traded))
+    costs = COSTS.model_copy(update={"max_volume_share": share})
+    rule, decision = skilled.backtester.last_decision(scores, strategy, costs, inputs=skilled.inputs)
+    assert decision.bar == 695
+    target = rule(decision._replace(held=held, nav=nav, explain=True))
+    used = np.abs(target.weight - held) / (share * traded * 5 / nav)
+    assert used.max() == pytest.approx(1)
+    assert set(target.reasons["traded as far as max_volume_share allows"]) == set(
+        np.flatnonzero(used > 1 - 1e-9)
+    )
+    assert "max_volume_share" in target.binding
+    # A weight above its limit is ordered down at once, and the ledger spreads that order over the bars.
+    heavy = rule(decision._replace(held=np.append(0.41, np.full(59, 0.01)), nav=nav))
+    assert heavy.weight[0] == pytest.approx(1 / 60 + 10 / 60)
+
+
+@BOTH_SIDES
 def test_limits_hold_on_every_decision(skilled, long_short):
     limits = {"max_weight": 0.06, "max_gross": 1.2, "max_names": 28, "neutral": ["sector"]}
     backtest = skilled.run(long_short, **limits, max_exposure={"momentum": 0.05})

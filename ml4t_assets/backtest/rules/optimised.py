@@ -5,13 +5,13 @@ import math
 import numpy as np
 
 from ml4t_assets.arrays import Bools, Floats, Ints
-from ml4t_assets.backtest.ledger import price_moves
+from ml4t_assets.backtest.ledger import IMPACT_BARS, price_moves
 from ml4t_assets.backtest.rates import cost_rates
 from ml4t_assets.backtest.rules.protocol import Decision, RuleContext, Target
 from ml4t_assets.errors import InputError
 from ml4t_assets.optimiser.book import SCALED_UP, best_book
 from ml4t_assets.optimiser.expected_returns import SignalRecord
-from ml4t_assets.optimiser.problem import LinearLimits, Problem
+from ml4t_assets.optimiser.problem import LinearLimits, Problem, Solution
 from ml4t_assets.optimiser.settings import OptimiserSettings
 from ml4t_assets.risk.model import Covariance, RiskModel
 from ml4t_assets.risk.neutral import group_columns
@@ -69,14 +69,20 @@ class OptimisedRule:
         benchmark = self.risk.benchmark_weights(self.context.inputs.benchmark, decision.bar, decision.symbol)
         symbols = np.flatnonzero(scored | (decision.held != 0) | (benchmark != 0))
         problem = self.problem(decision, symbols, scored[symbols], benchmark[symbols])
-        found = best_book(problem, self.settings.max_names)
+        fillable = self._within_volume(problem, decision, symbols)
+        found = best_book(fillable, self.settings.max_names, self.rates.min_fee / decision.nav)
+        at_volume = ((found.weight == fillable.lower) & (fillable.lower > problem.lower)) | (
+            (found.weight == fillable.upper) & (fillable.upper < problem.upper)
+        )
         weight = np.zeros(len(decision.held))
         weight[symbols] = found.weight
         reasons = {}
         if decision.explain:
-            why = _reasons(problem, found.weight, found.binding, scored[symbols], decision.tradable[symbols])
+            why = _reasons(problem, found, scored[symbols], decision.tradable[symbols], at_volume)
             reasons = {phrase: symbols[chosen] for phrase, chosen in why.items() if chosen.any()}
-        return Target(weight, reasons, found.binding, found.conflicts)
+        return Target(
+            weight, reasons, (*found.binding, *["max_volume_share"] * bool(at_volume.any())), found.conflicts
+        )
 
     def problem(self, decision: Decision, symbols: Ints, scored: Bools, benchmark: Floats) -> Problem:
         """The decision's problem, over the names that are scored, held or in the benchmark."""
@@ -120,6 +126,19 @@ class OptimisedRule:
             max_risk=target,
             max_aversion=strongest,
         )
+
+    def _within_volume(self, problem: Problem, decision: Decision, symbols: Ints) -> Problem:
+        """No trade is larger than can fill by the next decision, unless the name's own bounds call for it."""
+        market = self.context.market
+        if math.isinf(self.rates.volume_share) or market.volume is None:
+            return problem
+        recent = slice(max(decision.bar + 1 - IMPACT_BARS, 0), decision.bar + 1)
+        traded = np.ma.masked_invalid(market.volume[recent, symbols] * market.raw_close[recent, symbols])
+        # As in the ledger, a bar without a volume limits nothing.
+        usual = np.ma.median(np.ma.masked_less_equal(traded, 0), axis=0).filled(np.inf)
+        room = self.rates.volume_share * usual * self.context.holding_bars / decision.nav
+        lower, upper = ((problem.held + side * room).clip(problem.lower, problem.upper) for side in (-1, 1))
+        return problem._replace(lower=lower, upper=upper)
 
     def _scores_at(self, bar: int) -> tuple[Ints, Floats]:
         traded, rows = self.forecasts[0], slice(*self.edges[0][bar : bar + 2])
@@ -180,15 +199,17 @@ def _require_room_to_invest(settings: OptimiserSettings, n_names: int) -> None:
 
 
 def _reasons(
-    problem: Problem, weight: Floats, binding: tuple[str, ...], scored: Bools, tradable: Bools
+    problem: Problem, found: Solution, scored: Bools, tradable: Bools, at_volume: Bools
 ) -> dict[str, Bools]:
     """For each name, the first of these that applies."""
+    weight, binding = found.weight, found.binding
     rooms = [name for name in ("max_names", "max_gross", "max_turnover") if name in binding]
     worth = "its costs" + f" and its share of {' and '.join(rooms)}" * bool(rooms)
     candidates = {
         "kept as held: it did not trade at this close": ~tradable & (weight == problem.held),
         "not held: it has no score": ~scored & tradable,
         "at max_weight": (weight != 0) & ((weight == problem.upper) | (weight == problem.lower)),
+        "traded as far as max_volume_share allows": at_volume,
         f"not held: its expected return does not pay for its risk, {worth}": weight == 0,
         f"kept as held: a trade would not pay for {worth}": weight == problem.held,
         "scaled with the whole book, whose risk had fallen below its target": np.full(
