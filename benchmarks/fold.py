@@ -8,6 +8,7 @@ import numpy as np
 import yaml
 
 from ml4t_assets.arrays import Floats
+from ml4t_assets.blas import one_blas_thread
 from ml4t_assets.models.catalog import KINDS
 from ml4t_assets.models.contract import Labels, Rows, Runtime
 from ml4t_assets.parallel import cores
@@ -55,6 +56,7 @@ class Fold:
         symbols = tuple(f"S{name}" for name in range(self.names))
         return Rows(features, feature_names, at // self.names, at % self.names, symbols, at)
 
+    @one_blas_thread()
     def forecasts(self, menu: Presets) -> Floats:
         """Every checkpoint of every preset, stacked. New rows each time, so nothing is prepared already."""
         train, validation = self.rows(self.train), self.rows(self.validation)

@@ -2,10 +2,10 @@
 
 import os
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from functools import cache
-from itertools import pairwise
+from itertools import islice, pairwise
 from typing import Any, TypeVar
 
 Item = TypeVar("Item")
@@ -67,6 +67,13 @@ def map_threads(
         faults = [errors[place] for place in sorted(errors) if isinstance(errors[place], Exception)]
         raise faults[0] if isinstance(first, Exception) else first
     return results
+
+
+def map_in_turns(work: Callable[[Item], Result], items: Iterable[Item], at_once: int) -> Iterator[Result]:
+    """`map_threads` for items or results that are so large that only a few may be held at once."""
+    remaining = iter(items)
+    while turn := list(islice(remaining, at_once)):
+        yield from map_threads(work, turn)
 
 
 def map_spans(work: Callable[[int, int], Result], length: int) -> list[Result]:

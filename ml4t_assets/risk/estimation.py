@@ -4,9 +4,9 @@ The residuals' principal components are the statistical factors, and what they l
 """
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from ml4t_assets.arrays import Bools, Dates, Floats, Ints
+from ml4t_assets.blas import one_blas_thread
 from ml4t_assets.market.bars import Market
 from ml4t_assets.market.benchmark import Benchmark
 from ml4t_assets.market.calendar import bars_per_year
@@ -60,7 +60,7 @@ def fit_risk_model(
     earliest = schedule[first] - history.window if len(schedule) else 0
     stops = [*schedule[1:], len(market.dates)]
     fits: dict[int, RiskFit] = {}
-    with threadpool_limits(1, user_api="blas"):
+    with one_blas_thread():
         for place in range(max(int(schedule.searchsorted(earliest, "right")) - 1, 0), len(schedule)):
             bar, stop = int(schedule[place]), int(stops[place])
             if (exposed := history.exposures(bar)) is not None:

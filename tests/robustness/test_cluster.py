@@ -10,7 +10,6 @@ import psutil
 import pytest
 from distributed import Client, LocalCluster
 from distributed.core import Status
-from threadpoolctl import threadpool_info
 
 from benchmarks.forked import outcome
 from ml4t_assets.defs.assets import asset_definitions
@@ -144,12 +143,11 @@ def test_a_paused_worker_is_passed_over_and_all_paused_is_an_error(cluster, clie
         client.run(set_paused, False)
 
 
-def test_a_workers_blas_has_the_workers_threads(cluster):
-    def blas_threads(data, runtime):
-        return {each["num_threads"] for each in threadpool_info() if each["user_api"] == "blas"}
-
-    [(_, found)] = cluster.run([Batch(list, [remote._job(blas_threads, Runtime())])], dict)
-    assert found == {2}
+def test_a_fit_is_given_its_workers_threads(cluster):
+    [(_, found)] = cluster.run(
+        [Batch(list, [remote._job(lambda data, runtime: runtime.threads, Runtime())])], dict
+    )
+    assert found == 2
 
 
 def test_a_local_cluster_listens_only_on_loopback():

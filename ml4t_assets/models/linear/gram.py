@@ -39,10 +39,14 @@ class Gram:
         products, cross = np.zeros((width, width)), np.zeros(width)
         if labels.weight is not None:
             self.standardiser.centre(rows.features, rows.at, labels.weight)
-        for span, block in self.standardiser.blocks(rows.features, rows.at):
+
+        def moments(span: slice, block: Floats) -> tuple[Floats, Floats]:
             weighted = block if labels.weight is None else block * labels.weight[span, None]
-            products += weighted.T @ block
-            cross += (labels.value[span] - self.label_mean) @ weighted
+            return weighted.T @ block, (labels.value[span] - self.label_mean) @ weighted
+
+        for own_products, own_cross in self.standardiser.map_blocks(moments, rows.features, rows.at):
+            products += own_products
+            cross += own_cross
         self.covariance, self.cross = products / self.count, cross / self.count
         self.axes, self.variances = self._principal_axes()
 

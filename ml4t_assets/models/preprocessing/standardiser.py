@@ -1,7 +1,7 @@
 """Features with their gaps filled, standardised on the training rows."""
 
-from collections.abc import Iterator
-from typing import Self
+from collections.abc import Callable, Iterator
+from typing import Self, TypeVar
 
 import numpy as np
 from numba import njit
@@ -9,6 +9,9 @@ from numba import njit
 from ml4t_assets.arrays import Floats, Ints
 from ml4t_assets.models.contract import State
 from ml4t_assets.models.preprocessing.preparation import select
+from ml4t_assets.parallel import map_in_turns
+
+Result = TypeVar("Result")
 
 # A block of this many rows stays in the processor's cache, even in float64.
 BLOCK_ROWS = 1024
@@ -29,8 +32,8 @@ class Standardiser:
     scale_: Floats
 
     def fit(self, features: Floats, at: Ints) -> Self:
-        """Learn from the rows `at` of (n, features), a column at a time."""
-        moments = [_imputed_moments(select(column, at)) for column in features.T]
+        """Learn from the rows `at` of (n, features), a few columns at a time."""
+        moments = list(map_in_turns(lambda column: _imputed_moments(select(column, at)), features.T, 4))
         self.median_, self.mean_, self.scale_ = np.array(moments).reshape(-1, 3).T.copy()
         return self
 
@@ -49,11 +52,18 @@ class Standardiser:
 
     def blocks(self, features: Floats, at: Ints) -> Iterator[tuple[slice, Floats]]:
         """The rows `at` standardised in float64 a few at a time, each block with its span of `at`."""
-        for start in range(0, len(at), BLOCK_ROWS):
-            span = slice(start, start + BLOCK_ROWS)
-            block = select(features, at[span]).astype(np.float64, order="F")
-            _standardise(block.T, self.median_, self.mean_, self.scale_)
-            yield span, block
+        return map(self._standardised, _raw_blocks(features, at))
+
+    def map_blocks(
+        self, work: Callable[[slice, Floats], Result], features: Floats, at: Ints
+    ) -> Iterator[Result]:
+        """`work` on each of `blocks`, a few at once, with the results in their order."""
+        return map_in_turns(lambda raw: work(*self._standardised(raw)), _raw_blocks(features, at), 8)
+
+    def _standardised(self, raw: tuple[slice, Floats]) -> tuple[slice, Floats]:
+        span, block = raw[0], raw[1].astype(np.float64, order="F")
+        _standardise(block.T, self.median_, self.mean_, self.scale_)
+        return span, block
 
     def state(self) -> dict[str, np.ndarray]:
         """Entries for a model's `state_`."""
@@ -67,6 +77,12 @@ class Standardiser:
         standardiser.mean_ = state["feature_mean"]
         standardiser.scale_ = state["feature_scale"]
         return standardiser
+
+
+def _raw_blocks(features: Floats, at: Ints) -> Iterator[tuple[slice, Floats]]:
+    for start in range(0, len(at), BLOCK_ROWS):
+        span = slice(start, start + BLOCK_ROWS)
+        yield span, select(features, at[span])
 
 
 @njit(cache=True, nogil=True)

@@ -13,8 +13,6 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from threadpoolctl import threadpool_limits
-
 from ml4t_assets.arrays import Floats
 from ml4t_assets.engine.code_version import code_version, imported_names
 from ml4t_assets.errors import FitError
@@ -91,8 +89,7 @@ def _job(work: Callable[[Any, Runtime], Any], runtime: Runtime) -> Job:
 
 def _on_worker(work: Callable[[Any, Runtime], Any], runtime: Runtime, data: Any, threads: int) -> Any:
     try:
-        # Dask starts its workers with BLAS on one thread.
-        with Gpu().hold(runtime.device), threadpool_limits(threads):
+        with Gpu().hold(runtime.device):
             return work(data, replace(runtime, threads=threads))
     except Exception as error:
         return Failed(cause_of(error))

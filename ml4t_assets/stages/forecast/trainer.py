@@ -9,8 +9,7 @@ from functools import partial
 from pickle import PicklingError
 from threading import Event, Lock
 
-from threadpoolctl import threadpool_limits
-
+from ml4t_assets.blas import one_blas_thread
 from ml4t_assets.engine.context import RunContext
 from ml4t_assets.errors import FitError
 from ml4t_assets.models.contract import Runtime
@@ -80,13 +79,12 @@ class _Trainer:
         at_once = side_by_side(max((batch[0].data_bytes for batch in batches), default=0))
         # An odd one out would leave cores idle, so it takes them all afterwards.
         together = batches[: len(batches) - (len(batches) % at_once == 1)] if at_once > 1 else []
-        for batch in batches:
+        for fit in {fit.config.model: fit for batch in batches for fit in batch}.values():
             with suppress(FitError):
-                batch[0].model()  # A library must be loaded before its threads can be limited.
+                fit.model()  # A library must be loaded before its threads can be limited.
         threads = cores() // max(min(at_once, len(together)), 1)
-        with threadpool_limits(threads, user_api="blas"):
+        with one_blas_thread():
             map_threads(partial(self._run_batch, threads=threads), together, self.stopped.set, at_once)
-        with threadpool_limits(cores(), user_api="blas"):
             for batch in batches[len(together) :]:
                 self._run_batch(batch, cores())
 

@@ -12,6 +12,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from ml4t_assets.arrays import Floats
+from ml4t_assets.blas import one_blas_thread
 from ml4t_assets.errors import FitError
 from ml4t_assets.evaluation.errors import auc, log_loss
 from ml4t_assets.models.averaged import Averaged, AveragedClassifier
@@ -82,7 +83,7 @@ def restored(config: Trained, state: State) -> Model:
 def refitted(config: Trained, data: FoldData, runtime: Runtime) -> Model:
     """The model trained again, for one whose state cannot be stored."""
     with _threads_for(config):
-        return model_of(config).fit(data.train, data.labels, runtime)
+        return _trained(model_of(config), data, runtime)
 
 
 def forecast_stored(
@@ -98,14 +99,20 @@ def _threads_for(config: Trained) -> AbstractContextManager[Any]:
     return threadpool_limits(1) if config.model == "estimator" else nullcontext()
 
 
+@one_blas_thread()
+def _trained(model: Model, data: FoldData, runtime: Runtime) -> Model:
+    return model.fit(data.train, data.labels, runtime)
+
+
 def fit_and_forecast(model: Model, data: FoldData, runtime: Runtime) -> Fitted:
     started = time.perf_counter()
-    model.fit(data.train, data.labels, runtime)
+    _trained(model, data, runtime)
     forecasts, facts = forecast(model, data.test, data.actual, runtime)
     facts |= {"notes": model.notes_, "train_mean": data.labels.value.mean(), "train_rows": len(data.train.at)}
     return Fitted(forecasts, model.state_, facts | {"seconds": time.perf_counter() - started})
 
 
+@one_blas_thread()
 def forecast(model: Model, rows: Rows, actual: Floats, runtime: Runtime) -> tuple[Floats, dict[str, Any]]:
     """A finite forecast for every row owed at every checkpoint, and for a classifier its AUC and log loss."""
     shape = (max(len(runtime.checkpoints), 1), len(rows.at))
