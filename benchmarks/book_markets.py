@@ -23,6 +23,7 @@ class Source:
 
     Attributes:
         later: a file of adjusted closes that overlaps the end of `prices` and continues it.
+        until: the prices are cut before this year.
     """
 
     prices: str
@@ -30,6 +31,7 @@ class Source:
     folds: dict[str, int]
     study: dict[str, Any] = field(default_factory=dict)
     later: str | None = None
+    until: int | None = None
 
 
 _RIDGE_AND_ONE_BOOSTER = [
@@ -67,18 +69,34 @@ LATER_MARKETS = {
     ),
     "currencies": Source("fx.parquet", 2021, {"count": 10, "train": 2520, "validation": 256}),
 }
-SOURCES = MARKETS | LATER_MARKETS
+# Years before all of those.
+EARLIER_MARKETS = {
+    "earlier_etfs": Source("etfs.parquet", 2006, {"count": 7, "train": 2520, "validation": 252}, until=2011),
+    "earlier_stocks": Source(
+        "us_equities",
+        2009,
+        {"count": 6, "train": 1260, "validation": 252},
+        MARKETS["stocks"].study,
+        until=2013,
+    ),
+    "earlier_currencies": Source(
+        "fx.parquet", 2007, {"count": 11, "train": 2520, "validation": 256}, until=2016
+    ),
+}
+SOURCES = MARKETS | LATER_MARKETS | EARLIER_MARKETS
 
 
 def prices_of(name: str, folder: Path) -> Path:
-    """The market's price file. One that is joined from two is kept in `folder`."""
-    source, joined = SOURCES[name], folder / f"{name}.parquet"
-    if not source.later:
-        return DATA.resolve() / source.prices
-    if not joined.exists():
+    """The market's price file. One that is cut, or joined from two, is kept in `folder`."""
+    source, kept = SOURCES[name], folder.resolve() / f"{name}.parquet"
+    path = DATA.resolve() / source.prices
+    if not (source.later or source.until):
+        return path
+    if not kept.exists():
         folder.mkdir(parents=True, exist_ok=True)
-        _joined(DATA / source.prices, DATA / source.later).write_parquet(joined)
-    return joined.resolve()
+        prices = _joined(path, DATA / source.later) if source.later else load_prices(path).table
+        prices.filter(pl.col("timestamp").dt.year() < (source.until or 9999)).write_parquet(kept)
+    return kept
 
 
 def _joined(earlier: Path, later: Path) -> pl.DataFrame:
