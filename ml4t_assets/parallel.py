@@ -3,7 +3,7 @@
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from functools import cache
 from itertools import islice, pairwise
 from typing import Any, TypeVar
@@ -74,6 +74,17 @@ def map_in_turns(work: Callable[[Item], Result], items: Iterable[Item], at_once:
     remaining = iter(items)
     while turn := list(islice(remaining, at_once)):
         yield from map_threads(work, turn)
+
+
+def map_behind(work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+    """`work` on each item in turn, on another thread, while this one is making the next item."""
+    done: list[Future[Result]] = []
+    with ThreadPoolExecutor(1) as other:
+        for item in items:
+            if done:
+                done[-1].result()
+            done.append(other.submit(work, item))
+    return [each.result() for each in done]
 
 
 def map_spans(work: Callable[[int, int], Result], length: int) -> list[Result]:

@@ -1,10 +1,11 @@
 import threading
 import time
+from functools import partial
 
 import pytest
 
 from ml4t_assets import parallel
-from ml4t_assets.parallel import map_spans, map_threads
+from ml4t_assets.parallel import map_behind, map_in_turns, map_spans, map_threads
 
 
 @pytest.fixture(params=[1, 2, 5], autouse=True)
@@ -62,3 +63,20 @@ def test_work_in_flight_is_told_to_end_and_waited_for(cores, error):
     with pytest.raises(error, match="the cause"):
         map_threads(work, range(cores), stopped.set)
     assert ended == [True] * (cores - 1)
+
+
+@pytest.mark.parametrize(("mapped", "most"), [(map_behind, 2), (partial(map_in_turns, at_once=3), 3)])
+def test_large_items_are_made_only_a_few_ahead_of_the_work(mapped, most):
+    made, done = [], []
+
+    def work(n):
+        time.sleep(0.002)
+        ahead = len(made) - len(done)
+        done.append(n)
+        return n, ahead
+
+    results = list(mapped(work, (made.append(n) or n for n in range(12))))
+    assert [n for n, _ in results] == list(range(12))
+    assert max(ahead for _, ahead in results) <= most
+    with pytest.raises(ZeroDivisionError):
+        list(mapped(lambda n: 1 / n, [2, 1, 0]))

@@ -9,7 +9,7 @@ from ml4t_assets.errors import InputError
 from ml4t_assets.market.download import download_prices
 from ml4t_assets.market.quality import inspect_prices
 from ml4t_assets.market.reading import Layout, Reading, Source, load_prices
-from ml4t_assets.report.wording import counted
+from ml4t_assets.market.wording import counted
 from ml4t_assets.study.definition import Definition
 from ml4t_assets.study.validation import validate
 

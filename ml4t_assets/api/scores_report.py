@@ -15,10 +15,11 @@ from ml4t_assets.evaluation.period import Period
 from ml4t_assets.findings import Finding
 from ml4t_assets.market.bars import Market
 from ml4t_assets.market.calendar import bars_per_year
+from ml4t_assets.market.wording import counted
 from ml4t_assets.report.data import Record, ScoresData
 from ml4t_assets.report.page import render
 from ml4t_assets.report.scores import scores_page
-from ml4t_assets.report.wording import bar_length, counted, fills, listed, schedule, span
+from ml4t_assets.report.wording import bar_length, fills, listed, schedule, span
 from ml4t_resources.files import replacing
 
 if TYPE_CHECKING:

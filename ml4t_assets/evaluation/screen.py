@@ -8,6 +8,7 @@ import numpy as np
 from ml4t_assets.arrays import Floats, Ints
 from ml4t_assets.evaluation.hac import MeanEstimate, hac_mean
 from ml4t_assets.evaluation.ic import RankedLabel
+from ml4t_assets.parallel import map_in_turns
 
 FALSE_DISCOVERY_RATE = 0.05
 
@@ -44,7 +45,7 @@ def screen_features(
     """Screen the features, in the order given. Every array is (rows,); an infinite feature is missing.
 
     Args:
-        features: names and values. Only one is held at a time.
+        features: names and values. Only a few are held at a time.
         horizon: the length of `label` in steps.
         decay_labels: later or longer labels, keyed as `FeatureIc.decay` should be.
     """
@@ -54,16 +55,16 @@ def screen_features(
     def mean_ic(ranked: RankedLabel, values: Floats) -> MeanEstimate:
         return hac_mean(ranked.daily_ic(values[None])[0], ranked.steps, horizon)
 
-    names, estimates, decays = [], [], []
-    for name, feature in features:
-        names.append(name)
-        values = np.where(np.isfinite(feature), feature, np.nan)
-        estimates.append(mean_ic(primary, values))
-        decays.append({length: mean_ic(ranked, values).mean for length, ranked in others.items()})
-    adjusted = benjamini_hochberg(np.array([estimate.p for estimate in estimates])).tolist()
+    def measure(named: tuple[str, Floats]) -> tuple[str, MeanEstimate, dict[int, float]]:
+        values = np.where(np.isfinite(named[1]), named[1], np.nan)
+        decay = {length: mean_ic(ranked, values).mean for length, ranked in others.items()}
+        return named[0], mean_ic(primary, values), decay
+
+    measured = list(map_in_turns(measure, features, 4))
+    adjusted = benjamini_hochberg(np.array([ic.p for _, ic, _ in measured])).tolist()
     return [
         FeatureIc(name, ic.mean, ic.t, ic.p, ic.low, ic.high, q, q <= FALSE_DISCOVERY_RATE, ic.n, decay)
-        for name, ic, q, decay in zip(names, estimates, adjusted, decays, strict=True)
+        for (name, ic, decay), q in zip(measured, adjusted, strict=True)
     ]
 
 

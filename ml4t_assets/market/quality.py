@@ -9,7 +9,7 @@ from ml4t_assets.market.cleaning import SHUT_BARS, CleanPrices
 from ml4t_assets.market.jumps import Jump, Kind
 from ml4t_assets.market.price_rows import same_as_previous
 from ml4t_assets.market.reading.result import found
-from ml4t_assets.market.wording import CASES
+from ml4t_assets.market.wording import CASES, counted
 
 STALE_RUN = 5
 _JUMPS: dict[Kind, tuple[str, str, str]] = {
@@ -100,7 +100,9 @@ def _gaps(clean: CleanPrices) -> list[Finding]:
     gaps = clean.gaps.filter("returns", ~pl.col("shut") | (pl.col("length") > SHUT_BARS))
     gaps = gaps.sort("length", descending=True, maintain_order=True)
     longest = gaps["length"].head(1).sum()
-    what = f"Gaps in a symbol's bars, the longest of {longest:,} bars, by the last bar before each"
+    what = (
+        f"Gaps in a symbol's bars, the longest of {counted(int(longest), 'bar')}, by the last bar before each"
+    )
     findings = found("gaps", clean.rows.keys(gaps["row"].to_numpy()), what)
     if len(spacing := np.diff(clean.dates).astype(np.int64)):
         breaks = clean.dates[:-1][spacing > max(LONGEST_CLOSURE, 2.5 * np.median(spacing))]

@@ -1,4 +1,4 @@
-"""Lists of names in messages."""
+"""Counts and lists of names in messages."""
 
 from collections.abc import Iterable
 
@@ -14,3 +14,8 @@ def some(names: Iterable[str]) -> str:
     """
     listed = list(names)
     return ", ".join(listed[:CASES]) + " and others" * (len(listed) > CASES)
+
+
+def counted(total: int, noun: str, plural: str = "") -> str:
+    """As in "1 fit" and "2,000 fits"."""
+    return f"{total:,} {noun if total == 1 else plural or noun + 's'}"

@@ -3,8 +3,9 @@
 import html
 from statistics import median
 
+from ml4t_assets.market.wording import counted
 from ml4t_assets.report.blocks import Chart, Plotly
-from ml4t_assets.report.wording import counted, listed, number
+from ml4t_assets.report.wording import listed, number
 
 _MOST_TRACES = 8
 # Up to this many bars or dots are read out one by one.

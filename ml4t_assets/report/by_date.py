@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from ml4t_assets.market.wording import counted
 from ml4t_assets.report.blocks import Column, DatedTable, Table
-from ml4t_assets.report.wording import Figure, counted, number
+from ml4t_assets.report.wording import Figure, number
 
 _FEWEST_A_DATE = 20
 

@@ -5,8 +5,9 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import polars as pl
 
+from ml4t_assets.market.wording import counted
 from ml4t_assets.report.data import Record
-from ml4t_assets.report.wording import counted, listed, percent
+from ml4t_assets.report.wording import listed, percent
 
 # Under this beta, most of a long-only book's return may be interest that the hedge does not remove.
 _LOW_BETA = 0.5

@@ -8,8 +8,9 @@ import numpy as np
 
 from ml4t_assets.arrays import Dates, Floats
 from ml4t_assets.evaluation.bootstrap import Interval
+from ml4t_assets.market.wording import counted
 from ml4t_assets.report.blocks import Chart, Plotly
-from ml4t_assets.report.wording import counted, side
+from ml4t_assets.report.wording import side
 
 INK, GREY, PALE_GREY = "var(--ink)", "var(--grey)", "var(--pale-grey)"
 BLUE, PALE_BLUE, BLUE_WASH = "var(--blue)", "var(--pale-blue)", "var(--blue-wash)"

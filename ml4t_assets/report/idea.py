@@ -9,6 +9,7 @@ from ml4t_assets.backtest.result import Backtest
 from ml4t_assets.evaluation.bootstrap import Interval
 from ml4t_assets.evaluation.idea import Idea, Outcome
 from ml4t_assets.evaluation.signal import MeanIc
+from ml4t_assets.market.wording import counted
 from ml4t_assets.report.blocks import (
     Banner,
     Block,
@@ -24,7 +25,7 @@ from ml4t_assets.report.blocks import (
     Tone,
 )
 from ml4t_assets.report.charts import BLUE, PALE_BLUE, RED, axis, forest, line, points, summed_ic, time_chart
-from ml4t_assets.report.wording import bounds, counted, ic, number, percent, span
+from ml4t_assets.report.wording import bounds, ic, number, percent, span
 
 _TONES: dict[Outcome, Tone] = {
     "predicts": "good",

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
+from ml4t_assets.market.wording import counted
 from ml4t_assets.report.blocks import Block, Page, Section
 from ml4t_assets.report.data import ReportData
 from ml4t_assets.report.sections import (
@@ -18,7 +19,6 @@ from ml4t_assets.report.sections import (
     strategy,
     verdict,
 )
-from ml4t_assets.report.wording import counted
 
 
 def study_page(study: ReportData) -> Page:

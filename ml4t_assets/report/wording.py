@@ -5,6 +5,8 @@ from collections.abc import Iterable
 from datetime import date
 from typing import TYPE_CHECKING, Protocol, Self
 
+from ml4t_assets.market.wording import counted
+
 if TYPE_CHECKING:  # They load numpy, and `ml4t --help` imports this module.
     from ml4t_assets.evaluation.bootstrap import Interval
     from ml4t_assets.evaluation.period import PeriodFigures
@@ -104,10 +106,6 @@ def spelt(day: date) -> str:
 
 def span(start: date, end: date) -> str:
     return f"{spelt(start)} to {spelt(end)}"
-
-
-def counted(total: int, noun: str, plural: str = "") -> str:
-    return f"{total:,} {noun if total == 1 else plural or noun + 's'}"
 
 
 def listed(words: Iterable[object]) -> str:

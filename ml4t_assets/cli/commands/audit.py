@@ -6,7 +6,7 @@ import typer
 
 from ml4t_assets.cli.options import AsJson, Overrides, StudyName, WorkspaceDir, open_study
 from ml4t_assets.cli.output import cell, print_json
-from ml4t_assets.report.wording import counted
+from ml4t_assets.market.wording import counted
 
 if TYPE_CHECKING:
     from ml4t_assets.audit.result import Audit

@@ -18,7 +18,7 @@ from ml4t_assets.cli.layout import (
 )
 from ml4t_assets.cli.options import AsJson
 from ml4t_assets.cli.output import print_json
-from ml4t_assets.report.wording import counted
+from ml4t_assets.market.wording import counted
 
 
 def init(

@@ -13,6 +13,7 @@ from ml4t_assets.cli.options import (
     open_study,
 )
 from ml4t_assets.cli.output import Figure, print_json, print_table
+from ml4t_assets.market.wording import counted
 from ml4t_assets.progress import size
 
 
@@ -32,7 +33,7 @@ def plan(
     holdout = " to ".join(map(str, found.holdout)) if found.holdout else "none"
     print(
         f"{found.study}: {found.symbols:,} names from {found.first_date}, "
-        f"{len(found.features)} features, {found.folds} folds. Holdout: {holdout}.\n"
+        f"{counted(len(found.features), 'feature')}, {counted(found.folds, 'fold')}. Holdout: {holdout}.\n"
     )
     header = ["label", "config", "features", "names", "rows", "checkpoints", "validation", "hash", "state"]
     print_table(

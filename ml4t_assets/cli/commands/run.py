@@ -16,6 +16,7 @@ from ml4t_assets.cli.options import (
     open_study,
 )
 from ml4t_assets.cli.output import break_even_words, figure, print_json, print_table
+from ml4t_assets.market.wording import counted
 from ml4t_assets.progress import duration
 
 if TYPE_CHECKING:
@@ -63,8 +64,9 @@ def run(
 
 def _print_summary(result: "RunResult") -> None:
     print(
-        f"\n{result.study}: {result.fits_run:,} fits run and {result.fits_reused:,} reused, "
-        f"{result.prediction_sets:,} prediction sets, {result.backtests:,} backtests, in {duration(result.seconds)}\n"
+        f"\n{result.study}: {counted(result.fits_run, 'fit')} run and {result.fits_reused:,} reused, "
+        f"{counted(result.prediction_sets, 'prediction set')}, {counted(result.backtests, 'backtest')}, "
+        f"in {duration(result.seconds)}\n"
     )
     rows = [
         [

@@ -8,6 +8,7 @@ import numpy as np
 from ml4t_assets.arrays import Floats, Ints
 from ml4t_assets.models.contract import Rows, Runtime
 from ml4t_assets.models.preprocessing.preparation import select
+from ml4t_assets.parallel import map_in_turns
 
 
 class _TrainingRows(lightgbm.Sequence):
@@ -35,9 +36,13 @@ class _Dataset(lightgbm.Dataset):
         The edges depend only on each column's values. Their rows would matter to bundling, which is off.
         """
         at = seqs[0].at[self._create_sample_indices(total_nrow=total_nrow)]
-        ordered = (np.sort(select(column, at)) for column in seqs[0].features.T)
-        # The library counts zeros by their absence.
-        columns = [each[~(np.abs(each) <= lightgbm.basic.ZERO_THRESHOLD)].astype(float) for each in ordered]
+
+        def sample(column: Floats) -> Floats:
+            ordered = np.sort(select(column, at))
+            # The library counts zeros by their absence.
+            return ordered[~(np.abs(ordered) <= lightgbm.basic.ZERO_THRESHOLD)].astype(float)
+
+        columns = list(map_in_turns(sample, seqs[0].features.T, 4))
         positions = np.arange(len(at), dtype=np.int32)
         return columns, [positions[: len(column)] for column in columns]
 

@@ -3,11 +3,12 @@
 from collections.abc import Iterator, Sequence
 from datetime import date
 
+from ml4t_assets.market.wording import counted
 from ml4t_assets.panel.rows import Span
 from ml4t_assets.report.blocks import Block, Chart, Columns, Notes, Plotly, Table, Text
 from ml4t_assets.report.charts import AMBER, BLUE, PALE_GREY, axis, names_axis
 from ml4t_assets.report.data import Overlap, ReportData
-from ml4t_assets.report.wording import count, counted, iso, listed, span
+from ml4t_assets.report.wording import count, iso, listed, span
 
 
 def blocks(study: ReportData) -> Iterator[Block]:

@@ -4,10 +4,11 @@ import math
 from collections.abc import Iterator, Sequence
 
 from ml4t_assets.evaluation.screen import FeatureIc
+from ml4t_assets.market.wording import counted
 from ml4t_assets.report.blocks import Block, Chart, Columns, Table, Text
 from ml4t_assets.report.charts import BLUE, PALE_GREY, axis, heatmap, inert, names_axis, points, rows_height
 from ml4t_assets.report.data import FeatureScreen
-from ml4t_assets.report.wording import bounds, count, counted, cut, ic, p_value, percent
+from ml4t_assets.report.wording import bounds, count, cut, ic, p_value, percent
 
 _SHOWN = 15
 

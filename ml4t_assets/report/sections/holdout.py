@@ -5,22 +5,12 @@ from collections.abc import Iterator
 from ml4t_assets.evaluation.bootstrap import Interval
 from ml4t_assets.evaluation.period import PeriodFigures
 from ml4t_assets.evaluation.summary import IcSummary
+from ml4t_assets.market.wording import counted
 from ml4t_assets.report.blocks import Block, Chart, Columns, Table, Text
 from ml4t_assets.report.charts import forest
 from ml4t_assets.report.data import Holdout, Selected
 from ml4t_assets.report.sections.returns import growth_chart
-from ml4t_assets.report.wording import (
-    Code,
-    Figure,
-    bounds,
-    count,
-    counted,
-    estimate,
-    ic,
-    iso,
-    probability,
-    span,
-)
+from ml4t_assets.report.wording import Code, Figure, bounds, count, estimate, ic, iso, probability, span
 
 
 def blocks(selected: Selected, attempts: int) -> Iterator[Block]:

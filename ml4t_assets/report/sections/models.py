@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from statistics import median
 
 from ml4t_assets.evaluation.analysis import LabelAnalysis, SetFigures
+from ml4t_assets.market.wording import counted
 from ml4t_assets.report.blocks import Block, Chart, Columns, Table, Tabs, Text
 from ml4t_assets.report.charts import (
     BLUE,
@@ -20,7 +21,7 @@ from ml4t_assets.report.charts import (
 )
 from ml4t_assets.report.data import ReportData, Selected
 from ml4t_assets.report.sections import fits, pairs
-from ml4t_assets.report.wording import Code, Figure, bounds, count, counted, cut, ic, number, percent
+from ml4t_assets.report.wording import Code, Figure, bounds, count, cut, ic, number, percent
 
 Families = dict[str, list[SetFigures]]
 _IC = {"hoverformat": "+.4f"}

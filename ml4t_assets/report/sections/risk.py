@@ -8,6 +8,7 @@ import polars as pl
 from ml4t_assets.arrays import Floats
 from ml4t_assets.evaluation.judged import FactorFit
 from ml4t_assets.evaluation.period import PeriodFigures
+from ml4t_assets.market.wording import counted
 from ml4t_assets.report.blocks import Block, Chart, Columns, Notes, Table, Text
 from ml4t_assets.report.charts import (
     AMBER,
@@ -23,7 +24,7 @@ from ml4t_assets.report.charts import (
 )
 from ml4t_assets.report.data import Record, Risk, Selected
 from ml4t_assets.report.sections.returns import all_days, holdout_days
-from ml4t_assets.report.wording import Figure, counted, cut, number, percent
+from ml4t_assets.report.wording import Figure, cut, number, percent
 
 _CHARTED = 12
 _LABELLED_YEARS = 10

@@ -7,20 +7,11 @@ from statistics import median
 from ml4t_assets.evaluation.judged import Judged
 from ml4t_assets.evaluation.luck import Deflated
 from ml4t_assets.evaluation.verdict import Evidence
+from ml4t_assets.market.wording import counted
 from ml4t_assets.report.blocks import Block, Chart, Columns, Table, Text
 from ml4t_assets.report.charts import AMBER, BLUE, GREEN, INK, PALE_BLUE, PALE_GREY, axis, points, upright
 from ml4t_assets.report.data import ReportData, Selected, Trial
-from ml4t_assets.report.wording import (
-    Code,
-    Figure,
-    count,
-    counted,
-    listed,
-    number,
-    percent,
-    probability,
-    span,
-)
+from ml4t_assets.report.wording import Code, Figure, count, listed, number, percent, probability, span
 
 _STAGES = {"baseline": PALE_GREY, "allocation": PALE_BLUE, "overlay": BLUE, "optimised": GREEN}
 

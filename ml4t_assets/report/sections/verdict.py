@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from ml4t_assets.evaluation.bootstrap import Interval
 from ml4t_assets.evaluation.verdict import DEFLATED_LEVEL, Evidence, Verdict
+from ml4t_assets.market.wording import counted
 from ml4t_assets.report.blocks import Answer, Answers, Banner, Block, Facts, Notes, Tile, Tiles, Tone
 from ml4t_assets.report.caveats import caveats
 from ml4t_assets.report.data import ReportData, Selected
@@ -11,7 +12,6 @@ from ml4t_assets.report.sections import costs
 from ml4t_assets.report.sections.returns import growth_chart
 from ml4t_assets.report.wording import (
     bounds,
-    counted,
     earnings,
     ic,
     listed,

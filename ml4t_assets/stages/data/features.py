@@ -23,6 +23,7 @@ from ml4t_assets.features.catalog import FAMILIES, FamilyChoice, family_module, 
 from ml4t_assets.features.definition import FeatureDefinition
 from ml4t_assets.market.calendar import Sample
 from ml4t_assets.panel.grid import Grid
+from ml4t_assets.parallel import map_behind, map_threads
 from ml4t_assets.stages.data.prices import Prices
 from ml4t_assets.stages.data.snapshot import Snapshot
 from ml4t_assets.study.definition import Definition
@@ -113,12 +114,14 @@ class FeatureBlock(Artifact):
 
     def fill(self, columns: Columns, folder: Path) -> Contents:
         """Write its columns, which come in their order."""
-        missing = []
         with (folder / VALUES).open("wb") as file:
-            for _, column in columns:
+
+            def write(named: tuple[str, Floats]) -> float:
+                column = named[1]
                 file.write(column.data)
-                missing.append(np.count_nonzero(np.isnan(column)) / max(len(column), 1))
-        return Contents({"missing": missing})
+                return float(np.count_nonzero(np.isnan(column)) / max(len(column), 1))
+
+            return Contents({"missing": map_behind(write, columns)})
 
     def read_into(self, column: Floats, name: str, first_row: int) -> None:
         with (self.make().folder / VALUES).open("rb") as file:
@@ -199,8 +202,9 @@ class Features(Artifact):
         self.store(names)
         start, stop, _ = rows.indices(len(self.grid))
         columns = np.empty((len(names), stop - start), dtype="<f4")
-        for name, column in zip(names, columns, strict=True):
-            self._blocks[name].read_into(column, name, start)
+        map_threads(
+            lambda at: self._blocks[names[at]].read_into(columns[at], names[at], start), range(len(names))
+        )
         columns.flags.writeable = False
         return columns.T
 

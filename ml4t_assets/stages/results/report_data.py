@@ -11,8 +11,9 @@ from ml4t_assets.causal.effect import CausalEffect
 from ml4t_assets.engine.artifact import Skipped
 from ml4t_assets.engine.code_version import release
 from ml4t_assets.evaluation.verdict import Evidence
+from ml4t_assets.market.wording import counted
 from ml4t_assets.report.data import CausalData, FeatureScreen, MarketData, Overlap, ReportData, Trial
-from ml4t_assets.report.wording import bar_length, counted, fills, listed
+from ml4t_assets.report.wording import bar_length, fills, listed
 from ml4t_assets.stages.data.panels import Panel
 from ml4t_assets.stages.data.prices import SYMBOLS, Prices
 from ml4t_assets.stages.forecast.populations import Population
