@@ -176,7 +176,9 @@ class BatchedNetwork(Network):
 
         def batches() -> Iterator[list[tuple[Tensor, float]]]:
             drawn = (sample if weight is None else sample[drawn_by_weight(weight)]).to(device)
-            for batch in drawn[torch.randperm(len(sample), device=device)].tensor_split(count):
+            for batch in drawn.index_select(0, torch.randperm(len(sample), device=device)).tensor_split(
+                count
+            ):
                 parts = batch.tensor_split(-(-len(batch) // part_size))
                 yield [(part, len(part) / len(batch)) for part in parts]
 

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from ml4t_assets.arrays import Ints
 from ml4t_assets.models.contract import Rows, State
 from ml4t_assets.models.networks.base import BatchedNetwork, Reader, Training
-from ml4t_assets.models.networks.inputs import as_index, ranked_reader
+from ml4t_assets.models.networks.inputs import as_index, pick, ranked_reader
 from ml4t_assets.models.preprocessing.preparation import date_edges
 
 # Directions this much weaker than the strongest, in Z'Z, are float32 rounding between collinear features.
@@ -78,14 +78,15 @@ class ConditionalAutoencoder(BatchedNetwork):
 
     def loss(self, module: Any, inputs: Any, target: Tensor) -> Tensor:
         ranks, portfolios, date = inputs
-        explained = module.explain(ranks, module.factors(portfolios).index_select(0, date))
+        # Picked by column, whose gradient torch sums faster.
+        explained = module.explain(ranks, module.factors(portfolios).T.index_select(1, date).T)
         return nn.functional.mse_loss(explained.float(), target) + self.l1 * module.hidden.weight.abs().sum()
 
     def learn(self, training: Training, checkpoints: tuple[int, ...]) -> Iterator[nn.Module]:
         edges = date_edges(training.rows.step[training.rows.at])
         portfolios = managed_portfolios(training.read, training.target, edges, self.ridge)
         date = as_index(np.repeat(np.arange(len(portfolios)), np.diff(edges)), training.runtime.device)
-        dated = replace(training, read=lambda batch: (training.read(batch), portfolios, date[batch]))
+        dated = replace(training, read=lambda batch: (training.read(batch), portfolios, pick(date, batch)))
         for module in super().learn(dated, checkpoints):
             module.mean_portfolio = portfolios.mean(0)
             yield module

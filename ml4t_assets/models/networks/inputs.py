@@ -67,7 +67,12 @@ def ranked_reader(rows: Rows, device: str) -> Callable[[Tensor | slice], Tensor]
 
     values = rows.shared(("networks.ranked", device), rank)
     at = as_index(rows.at, device)
-    return lambda batch: values.index_select(0, at[batch])
+    return lambda batch: pick(values, pick(at, batch))
+
+
+def pick(values: Tensor, batch: Tensor | slice) -> Tensor:
+    """`values[batch]`, which for positions is several times as slow."""
+    return values[batch] if isinstance(batch, slice) else values.index_select(0, batch)
 
 
 def as_index(positions: Ints, device: str) -> Tensor:

@@ -10,7 +10,7 @@ from ml4t_assets.arrays import Ints
 from ml4t_assets.errors import FitError
 from ml4t_assets.models.contract import Rows, State
 from ml4t_assets.models.networks.base import Reader
-from ml4t_assets.models.networks.inputs import as_index, standardised, symbol_order
+from ml4t_assets.models.networks.inputs import as_index, pick, standardised, symbol_order
 from ml4t_assets.models.networks.tabular import StandardisedNetwork
 from ml4t_assets.models.preprocessing.standardiser import Standardiser
 
@@ -25,7 +25,7 @@ class Windows:
 
     def index(self, batch: Tensor | slice) -> Tensor:
         """The rows of `values` in each window, oldest first: (batch, lookback)."""
-        return self._starts[batch].unsqueeze(1) + self._offsets
+        return pick(self._starts, batch).unsqueeze(1) + self._offsets
 
     def cut(self, batch: Tensor | slice) -> Tensor:
         """Shape (batch, lookback, features)."""

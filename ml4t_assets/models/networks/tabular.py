@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from ml4t_assets.models.contract import Rows, State
 from ml4t_assets.models.networks.base import BatchedNetwork, Reader
-from ml4t_assets.models.networks.inputs import as_index, moments, standardised, symbol_order
+from ml4t_assets.models.networks.inputs import as_index, moments, pick, standardised, symbol_order
 from ml4t_assets.models.networks.loop import Schedule
 from ml4t_assets.models.preprocessing.standardiser import Standardiser
 
@@ -30,4 +30,4 @@ class TabularNetwork(StandardisedNetwork):
     def reader(self, rows: Rows, state: State, device: str) -> Reader:
         values = standardised(rows, Standardiser.from_state(state), device)
         at = as_index(symbol_order(rows).place[rows.at], device)
-        return lambda batch: values.index_select(0, at[batch])
+        return lambda batch: pick(values, pick(at, batch))
