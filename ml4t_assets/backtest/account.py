@@ -53,7 +53,7 @@ class Ledger:
         if not self.solvent:
             bars, return_bars = (np.append(each[each < last], last) for each in (bars, return_bars))
         positions = state.book[: account["held"]]
-        positions = positions[positions["units"] != 0]
+        positions = positions.compress(positions["units"] != 0)
         recorded, value = len(state.trades) > 0, float(nav[-1]) * self._rates.capital
         if nav[0] > 0:
             # With no lag the entry cost is paid on the first bar; it shows from the second.

@@ -177,11 +177,12 @@ def holdings(data: LedgerData, state: State, bar: int) -> tuple[Floats, float]:
 @_kernel
 def _mark(book: Records, account: Records, prices: Floats, close: Floats, bar: int) -> tuple[float, float]:
     """Mark to `prices`. Returns NAV and the value sold short."""
-    value, short = 0.0, 0.0
+    value, short, row = 0.0, 0.0, np.uint64(bar)
     for i in range(account.held):
         position = book[i]
-        price = prices[bar, position.symbol]
-        if price > 0 and close[bar, position.symbol] > 0:
+        symbol = np.uint64(position.symbol)  # Unsigned, so that no index is checked for a negative value.
+        price = prices[row, symbol]
+        if price > 0 and close[row, symbol] > 0:
             position.mark, position.priced_on = price, bar
         worth = position.units * position.mark
         value += worth
@@ -376,7 +377,8 @@ def _fill(
         waiting = not np.isnan(position.order) and (position.units != 0 or position.order != 0)
         if waiting or position.units != 0:
             account.due = min(account.due, bar + 1 if waiting else position.exit_on)
-            book[kept] = position
+            if kept < i:
+                book[kept] = position
             kept += 1
     account.held = kept
 

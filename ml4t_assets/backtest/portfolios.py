@@ -55,12 +55,14 @@ def _extremes(
     spare = np.empty(widest, np.float64)
     edges[0] = size = cut_dates = most = 0
     for d in range(len(starts)):
-        n, varies = 0, False
-        for row in range(starts[d], stops[d]):
-            if np.isfinite(scores[row]):
-                places[n], values[n] = row, scores[row]
-                varies |= values[n] != values[0]
-                n += 1
+        n, own = 0, scores[starts[d] : stops[d]]
+        # An unsigned index is not checked for a negative value.
+        for place in range(len(own)):
+            places[np.uint64(n)], values[np.uint64(n)] = starts[d] + place, own[place]
+            n += np.isfinite(own[place])
+        varies = False
+        for i in range(n):
+            varies |= values[i] != values[0]
         most = max(most, n)
         wanted = top_k if top_k else max(1, int(quantile * n + 1e-9))
         k = min(wanted, n // 2 if long_short else n)
@@ -71,7 +73,7 @@ def _extremes(
             chosen = 0
             for i in range(n):
                 value = values[i]
-                places[chosen], values[chosen] = places[i], value
+                places[np.uint64(chosen)], values[np.uint64(chosen)] = places[i], value
                 chosen += (value >= high) | (value <= low)
             for i in range(chosen):
                 bought = (values[i] > high) + (values[i] == high) * high_share
@@ -104,7 +106,7 @@ def _cut(values: Floats, n: int, side: float, k: int, rest: Floats) -> tuple[flo
         keep = 1.0 if above >= k else -1.0
         for i in range(n):
             value = rest[i]
-            rest[kept] = value
+            rest[np.uint64(kept)] = value
             kept += keep * value > keep * pivot
         n, k = kept, k if above >= k else k - above - tied
 
