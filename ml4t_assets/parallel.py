@@ -1,6 +1,7 @@
 """Threads for compiled kernels that release the interpreter lock."""
 
 import os
+import weakref
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
@@ -53,7 +54,8 @@ def map_threads(
                 fail(place, error)
 
     pool = _pool(max(threads, cores()))
-    helping = [pool.submit(work_through) for _ in range(min(threads, len(waiting)) - 1)]
+    # A cancelled call stays queued until a thread is free. Held weakly, it keeps none of the work's arrays alive.
+    helping = [pool.submit(weakref.proxy(work_through)) for _ in range(min(threads, len(waiting)) - 1)]
     try:
         work_through()
         wait([each for each in helping if not each.cancel()])

@@ -1,5 +1,6 @@
 import threading
 import time
+import weakref
 from functools import partial
 
 import pytest
@@ -32,6 +33,22 @@ def test_calls_within_calls_end_and_use_no_more_threads_than_cores(cores):
         return map_threads(lambda _: time.sleep(0.001) or threading.get_ident(), range(8))
 
     assert len({thread for threads in map_threads(inner, range(8)) for thread in threads}) <= cores
+
+
+def test_a_call_made_while_every_thread_is_busy_frees_its_data_when_it_ends(cores):
+    together = threading.Barrier(cores, timeout=20)
+
+    def is_freed(_):
+        together.wait()
+        data = {1, 2}
+        held = weakref.ref(data)
+        map_threads(data.__contains__, range(4))
+        del data
+        freed = held() is None
+        together.wait()
+        return freed
+
+    assert map_threads(is_freed, range(cores)) == [True] * cores
 
 
 def test_the_earliest_items_error_is_raised_and_later_items_are_not_begun():
