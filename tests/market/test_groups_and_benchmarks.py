@@ -40,6 +40,17 @@ def named(groups, column):
     return np.array([*groups.names(column), ""])[groups.codes(column)].T.tolist()
 
 
+@pytest.mark.parametrize("last", ["XOM US Equity", "SUM"])
+def test_a_last_row_of_words_is_a_group_and_a_note_under_it_is_not(saved, last):
+    read = load_groups(saved(f"symbol,sector\nA,Tech\nBRK B,Banks\n{last},Energy\nSource: a vendor\n"))
+    assert dict(read.table.select("symbol", "sector").rows()) == {
+        "A": "Tech",
+        "BRK B": "Banks",
+        last: "Energy",
+    }
+    assert [(finding.kind, finding.count) for finding in read.findings] == [("footnotes", 1)]
+
+
 def test_a_group_holds_from_its_date_and_never_before(saved):
     text = "date,ticker,sector\n2020-01-01,A,Energy\n2024-03-06,A,Banks\n2024-03-05,brk.b,banks\n2030-01-01,C,Later\n"
     market = market_of(**{"A": 10.0, "BRK-B": 11.0, "C": 12.0})

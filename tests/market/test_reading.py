@@ -90,6 +90,13 @@ def test_a_mark_that_may_separate_thousands_is_not_guessed(read, cell, comma, po
     assert [read(text, decimal=mark).table["close"][0] for mark in ",."] == [comma, point]
 
 
+@pytest.mark.parametrize("separator", "\t|;,")
+def test_beside_a_decimal_comma_a_point_separates_thousands(read, separator):
+    rows = [("date", "close", "volume"), ("2024-03-04", '"12,5"', "45.600"), ("2024-03-05", '"13,25"', "950")]
+    table = read("\n".join(map(separator.join, rows))).table
+    assert table.select("close", "volume").rows() == [(12.5, 45_600), (13.25, 950)]
+
+
 @pytest.mark.parametrize(
     ("text", "complaint"),
     [

@@ -12,13 +12,13 @@ _WORDS = {"true": "1", "false": "0", "infinity": "inf", "-infinity": "-inf"}
 
 
 def parse_numbers(
-    cells: pl.DataFrame, columns: list[Column], decimal: str | None, doubt: bool
+    cells: pl.DataFrame, columns: list[Column], decimal: str | None, separator: str | None
 ) -> pl.DataFrame:
     """The columns as Float64, null for NaN and infinity. One decimal mark holds for all of them.
 
-    `doubt` says that the file comes from where 1.234 may well mean a thousand and more.
+    `separator` is that of a text file. One with semicolons comes from where 1.234 may well mean a thousand and more.
     """
-    parsed, text = {}, {}
+    parsed, text, doubt = {}, {}, separator == ";"
     for column in columns:
         series = cells[column.name]
         if series.dtype.is_decimal():
@@ -32,6 +32,9 @@ def parse_numbers(
         parsed[column.name] = series.cast(pl.Float64)
     if text:
         mark = decimal or _decimal_mark(text, doubt, cells.select(list(parsed)))
+        if mark == "," and separator:
+            # Beside 12,5 a volume of 1.234 is in thousands, though it passed for a number as it stood.
+            text |= {name: cells[name] for name in parsed if cells[name].str.contains(_pattern(",")).all()}
         kinds = {column.name: column.kind for column in columns}
         for name, series in text.items():
             parsed[name] = _ratio(series, mark) if kinds[name] == "ratio" else _number(series, mark)

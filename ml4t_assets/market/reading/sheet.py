@@ -79,7 +79,7 @@ def find_header(rows: Rows, known: set[str]) -> Header:
     if not filled:
         return Header(None, None, len(rows))
     first = next((number for number in filled if dated[number]), filled[0])
-    if not dated[first] and not any(map(_NUMBER.fullmatch, rows[first])):
+    if _is_words(rows[first]):
         return Header(rows[first], None, first + 1)
     above = [rows[number] for number in filled if number < first]
     if above and extent(above[-1]) >= extent(rows[first]) and not above[-1][0][:1].isdigit():
@@ -114,11 +114,8 @@ def sheet_from_grid(name: str, grid: pl.DataFrame, header: Header, separator: st
         if names:
             idle |= pl.all_horizontal(cell == text for cell, text in zip(cells, names, strict=False))
         grid = grid.filter(~pl.col("line").is_in(suspects.filter(idle)["line"].implode()))
-    notes = 0
-    while notes < min(grid.height - 1, HEAD_ROWS) and is_footnote(text_rows(grid[-1 - notes, 1:])[0]):
-        notes += 1
     findings = []
-    if notes:
+    if notes := _count_footnotes(grid.drop("line"), len(names)):
         message = f"{name}: left out the text under the table, from line {grid['line'][-notes]} on."
         findings.append(Finding("footnotes", notes, message))
     lines, *columns = grid.head(grid.height - notes).get_columns()
@@ -128,8 +125,23 @@ def sheet_from_grid(name: str, grid: pl.DataFrame, header: Header, separator: st
     return Sheet(name, columns, headers, tickers, lines, separator=separator, findings=findings)
 
 
+def _count_footnotes(grid: pl.DataFrame, width: int) -> int:
+    """In a table of words alone, such as sectors, "BRK B" or "SUM" beside another word is a row like any other."""
+    of_words, notes = all(map(_is_words, text_rows(grid.head(1)))), 0
+    while notes < min(grid.height - 1, HEAD_ROWS):
+        row = text_rows(grid[-1 - notes])[0]
+        if not is_footnote(row) or (of_words and _is_words(row) and 1 < extent(row) <= width):
+            break
+        notes += 1
+    return notes
+
+
+def _is_words(row: list[str]) -> bool:
+    return not has_date(row) and not any(map(_NUMBER.fullmatch, row))
+
+
 def is_footnote(row: list[str]) -> bool:
     words = [cell for cell in row if cell]
     if not words or has_date(row):
         return False
-    return bool(_SUMMARY.match(words[0])) or (" " in words[0] and not any(map(_NUMBER.fullmatch, words)))
+    return bool(_SUMMARY.match(words[0])) or (" " in words[0] and _is_words(words))

@@ -142,7 +142,7 @@ def _parse(cells: pl.DataFrame, schema: Schema, layout: Layout, separator: str |
             parsed.append(_parse_text(cells[column.name]))
         else:
             numeric.append(column)
-    table = pl.DataFrame([*parsed, *parse_numbers(cells, numeric, layout.decimal, doubt=separator == ";")])
+    table = pl.DataFrame([*parsed, *parse_numbers(cells, numeric, layout.decimal, separator)])
     for key in schema.keys:
         if key in table.columns and key not in schema.may_be_blank:
             refuse_any(key, table[key].is_null(), f"is no {key}. Fill it in, or remove the row.")
