@@ -120,9 +120,10 @@ def jump_notes(backtest: Backtest, market: Market, capital: float) -> list[str]:
     return [finding.message for finding in jump_finding(profits)]
 
 
-def trading_notes(counts: Mapping[str, Any]) -> Iterator[str]:
-    """What kept a backtest from trading as its rule wanted. `counts` are its `totals`."""
-    yield from (f"{what}: {counts[name]:,}." for name, what in _COUNTS.items() if counts.get(name))
+def trading_notes(counts: Mapping[str, Any], words: Mapping[str, str] | None = None) -> Iterator[str]:
+    """What kept a backtest from trading as its rule wanted. `counts` are its `totals`; `words` reword some."""
+    meanings = {**_COUNTS, **(words or {})}
+    yield from (f"{what}: {counts[name]:,}." for name, what in meanings.items() if counts.get(name))
     yield from conflict_notes(counts)
 
 

@@ -89,6 +89,9 @@ class Instrument(Protocol):
     def describe(self, strategy: Strategy) -> str:
         """A strategy on it, in plain words."""
 
+    def count_words(self) -> Mapping[str, str]:
+        """What a backtest's counts, such as `untraded`, mean where that differs from shares."""
+
     def contracts(self, dataset: "Dataset", bar: int, symbols: Sequence[str]) -> dict[str, str]:
         """What to trade for each of these names on a bar, where that is not the name itself."""
 

@@ -90,6 +90,9 @@ class Shares:
     def describe(self, strategy: Strategy) -> str:
         return strategy.describe()
 
+    def count_words(self) -> Mapping[str, str]:
+        return {}
+
     def contracts(self, dataset: "Dataset", bar: int, symbols: Sequence[str]) -> dict[str, str]:
         return {}
 

@@ -9,6 +9,7 @@ import pytest
 import yaml
 
 from ml4t_assets import Study
+from ml4t_assets.backtest.measures import trading_notes
 from ml4t_assets.engine import code_version
 from ml4t_assets.errors import InputError
 from tests.options.markets import quoted_market
@@ -95,6 +96,14 @@ def test_the_report_states_the_assumptions(ran):
     assert "Sell straddles on every eligible name" in text
     assert "information ratio" not in text
     assert "on the top 4 of liquid names" in text
+
+
+def test_the_report_says_that_straddles_are_dropped_and_bought_back(ran):
+    words = ran[0].fitted().chosen.setup.instrument.count_words()
+    assert list(trading_notes({"stale_exits": 2, "untraded": 3, "conflicts": {}}, words)) == [
+        "Straddles bought back, after a split or for want of a price: 2.",
+        "Orders dropped, because the straddle could not be sold at the fill: 3.",
+    ]
 
 
 def test_todays_weights_are_those_that_the_holdout_traded(ran):

@@ -133,6 +133,12 @@ class ShortStraddles:
     def describe(self, strategy: Strategy) -> str:
         return f"sell straddles on {strategy.describe().removeprefix('long ')}"
 
+    def count_words(self) -> Mapping[str, str]:
+        return {
+            "stale_exits": "Straddles bought back, after a split or for want of a price",
+            "untraded": "Orders dropped, because the straddle could not be sold at the fill",
+        }
+
     def contracts(self, dataset: "Dataset", bar: int, symbols: Sequence[str]) -> dict[str, str]:
         own = cast("StraddleDataset", dataset)
         legs = own.straddles.legs[:, bar, [own.market.symbols.index(symbol) for symbol in symbols]]

@@ -135,7 +135,7 @@ def _record(
         solvent=run.row["solvent"],
         positions=positions,
         trades=run.trades(),
-        obstacles=list(trading_notes(run.row)),
+        obstacles=list(trading_notes(run.row, run.setup.instrument.count_words())),
         warnings=warnings,
         risk=_risk(run, positions, risk_of(run.context, run.setup.snapshot, risk.start)) if risk else None,
     )
