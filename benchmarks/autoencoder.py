@@ -7,15 +7,14 @@ etfs.parquet and etfs_recent.parquet in $ML4T_DATA, and the peers' environment.
 import argparse
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict
-from datetime import date
 from functools import partial
 from pathlib import Path
 
 import numpy as np
-import polars as pl
 
 from benchmarks.case import DATA
 from benchmarks.results import OUT, Results, Row, table
+from benchmarks.splice import spliced
 from ml4t_assets.arrays import Floats, Ints
 from ml4t_assets.evaluation.hac import hac_mean
 from ml4t_assets.evaluation.ic import RankedLabel
@@ -29,7 +28,7 @@ from ml4t_assets.models.contract import Labels, Rows, Runtime
 from ml4t_assets.models.preprocessing.preparation import rank_within_date
 from ml4t_assets.panel.dataset import Dataset
 
-HORIZON, TRAINING_YEARS, SPLICE = 21, 10, date(2020, 12, 31)
+HORIZON, TRAINING_YEARS = 21, 10
 CHECKPOINTS = tuple(range(5, 51, 5))
 OURS, PEER, IPCA = "Our autoencoder", "ml4t-models' autoencoder", "Our IPCA"
 Side = Callable[[Rows, Labels, Rows, int], Floats]
@@ -39,13 +38,8 @@ def spliced_dataset() -> Dataset:
     """Closes alone, since the later file has nothing else. Funds that were liquid at the splice stay eligible."""
     earlier = load_prices(DATA / "etfs.parquet").table
     whole = Market.from_prices(earlier)
-    old = pl.read_parquet(DATA / "etfs.parquet", columns=["timestamp", "symbol", "adj_close"])
-    new = pl.read_parquet(DATA / "etfs_recent.parquet", columns=old.columns)
-    both = old.join(new, ["timestamp", "symbol"], suffix="_new").sort("timestamp")
-    ratio = both.group_by("symbol").agg(ratio=(pl.col("adj_close") / pl.col("adj_close_new")).last())
-    new = new.filter(pl.col("timestamp") > SPLICE).join(ratio, "symbol")
-    closes = pl.concat([old, new.with_columns(pl.col("adj_close") * pl.col("ratio")).drop("ratio")])
-    market = Market.from_prices(load_prices(closes.rename({"adj_close": "close"})).table)
+    closes = spliced(DATA / "etfs.parquet", DATA / "etfs_recent.parquet")
+    market = Market.from_prices(load_prices(closes).table)
 
     liquid = eligibility(whole, UniverseRules(min_dollar_volume=1e7, liquidity="prior_year"))
     days = np.minimum(whole.dates.searchsorted(market.dates), len(whole.dates) - 1)

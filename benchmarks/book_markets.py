@@ -9,12 +9,11 @@ import polars as pl
 import yaml
 
 from benchmarks.case import DATA
+from benchmarks.splice import spliced
 from ml4t_assets import Study
 from ml4t_assets.market.reading import load_prices
 
 HORIZONS = (5, 21)
-# A ticker whose returns agree less well between two files has passed to another company.
-SAME_NAME = 0.9
 
 
 @dataclass(frozen=True)
@@ -94,27 +93,14 @@ def prices_of(name: str, folder: Path) -> Path:
         return path
     if not kept.exists():
         folder.mkdir(parents=True, exist_ok=True)
-        prices = _joined(path, DATA / source.later) if source.later else load_prices(path).table
+        prices = _survivors(spliced(path, DATA / source.later)) if source.later else load_prices(path).table
         prices.filter(pl.col("timestamp").dt.year() < (source.until or 9999)).write_parquet(kept)
     return kept
 
 
-def _joined(earlier: Path, later: Path) -> pl.DataFrame:
-    """Adjusted closes of the names in both files. The later ones are rescaled to meet the earlier."""
-    first = load_prices(earlier).table.select("timestamp", "symbol", close="adj_close")
-    second = load_prices(later).table
-    last = first["timestamp"].max()
-    both = first.join(second, on=["timestamp", "symbol"], suffix="_later").sort("timestamp")
-    own, other = pl.col("close"), pl.col("close_later")
-    names = both.group_by("symbol").agg(
-        scale=(own / other).last(),
-        kept=(pl.corr(own.pct_change(), other.pct_change()) > SAME_NAME)
-        & (pl.col("timestamp").last() == last),
-    )
-    names = names.filter("kept")
-    rest = second.filter(pl.col("timestamp") > last).join(names, on="symbol")
-    rest = rest.select("timestamp", "symbol", close=own * pl.col("scale"))
-    return pl.concat([first.join(names, on="symbol", how="semi"), rest]).sort("symbol", "timestamp")
+def _survivors(prices: pl.DataFrame) -> pl.DataFrame:
+    """The other names end only because the later file lacks them."""
+    return prices.filter(pl.col("timestamp").max().over("symbol") == pl.col("timestamp").max())
 
 
 def forecasts_of(name: str, folder: Path) -> pl.DataFrame:

@@ -27,7 +27,7 @@ from ml4t_assets.optimiser.settings import OptimiserSettings
 from ml4t_assets.risk.calibration import bias_statistics
 from ml4t_assets.risk.estimation import fit_risk_model
 
-COSTS = Costs(cost_bps=10, borrow_bps=50)
+COSTS = {"cost_bps": 10, "borrow_bps": 50}
 PERIODS = ("validation", "holdout")
 
 
@@ -39,6 +39,7 @@ def main() -> None:
     parser.add_argument(
         "--portfolio", type=yaml.safe_load, default={}, help="the optimiser's settings, as YAML"
     )
+    parser.add_argument("--costs", type=yaml.safe_load, default={}, help="further costs, as YAML")
     parser.add_argument("--rebalance", type=int, default=1, help="the optimiser's, in bars")
     parser.add_argument("--out", type=Path, default=OUT)
     options = parser.parse_args()
@@ -67,7 +68,7 @@ def compare(name: str, options: argparse.Namespace) -> list[Row]:
     rows = []
     for period, bars in zip(PERIODS, (range(start, cut), range(cut, len(market.dates))), strict=True):
         for long_short in (False, True) if bars else ():
-            books = _Books(market, inputs, bars)
+            books = _Books(market, inputs, bars, Costs(**COSTS | options.costs))
             sizes = (min(names // 10, 50), min(names // 5, 100))
             ranked = {
                 f"{k} every {horizon}": books.judge(Strategy(top_k=k, long_short=long_short), label, horizon)
@@ -108,10 +109,11 @@ class _Books:
     market: Market
     inputs: RuleInputs
     bars: range
+    costs: Costs
 
     def judge(self, strategy: Strategy, label: int, rebalance: int) -> dict[str, Any]:
         """The Sharpe ratio of the net return less its beta times the equally weighted market's."""
-        backtest = self._run(strategy, label, rebalance, COSTS)
+        backtest = self._run(strategy, label, rebalance, self.costs)
         everyone = self._run(Strategy(portfolio="equal_weight"), label, 1, Costs(cost_bps=0))
         counted = np.isin(backtest.return_bars, everyone.return_bars) & (
             backtest.return_bars < self.bars.stop

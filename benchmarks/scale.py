@@ -2,7 +2,8 @@
 
     python -m benchmarks.scale [--names 3000] [--years 25] [--trees 500] [--only tenth]
 
-The study has 71 features, the linear family and one LightGBM preset, 16 folds and a two-year holdout.
+The study has 71 features, the linear family and one LightGBM preset, 16 folds and a two-year holdout. It
+trades a top k, and the optimiser on every bar.
 """
 
 import argparse
@@ -76,7 +77,11 @@ def write_study(folder: Path, names: int, years: int, trees: int) -> Path:
             "linear",
             {"preset": "leaves_31_mse", "trees": trees, "checkpoint_every": max(trees // 10, 1)},
         ],
-        "backtest": {"top_k": [max(names // 60, 1)], "long_short": True},
+        "backtest": {
+            "top_k": [max(names // 60, 1)],
+            "portfolios": [{"rule": "optimiser", "rebalance": 1}],
+            "long_short": True,
+        },
     }
     (folder / "study.yaml").write_text(yaml.safe_dump(study))
     return folder / "study.yaml"
