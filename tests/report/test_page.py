@@ -183,7 +183,13 @@ def test_editing_the_template_or_a_caveat_makes_only_the_report_stale(finished, 
 
 
 @pytest.mark.parametrize(
-    "module", ["stages.results.strategy_data", "stages.results.cost_data", "risk.attribution"]
+    "module",
+    [
+        "stages.results.strategy_data",
+        "stages.results.cost_data",
+        "risk.attribution",
+        "instruments.straddles.instrument",
+    ],
 )
 def test_editing_the_code_that_gathers_its_figures_changes_the_reports_version(module, monkeypatch):
     before, read = report.Report.code(), code_version._read

@@ -10,6 +10,7 @@ from typing import Any, ClassVar
 from ml4t_assets.engine.artifact import Artifact
 from ml4t_assets.engine.asset import Asset
 from ml4t_assets.engine.code_version import code_version
+from ml4t_assets.instruments import catalog
 from ml4t_assets.stages.data.panels import panel_key
 from ml4t_assets.stages.results import cost_data, facts, report_data, strategy_data
 from ml4t_assets.stages.results.report_data import About, ReportSources
@@ -56,7 +57,8 @@ class Report(Artifact):
     @classmethod
     def code(cls) -> str:
         # A version does not follow imports into `stages`, so the modules that gather its data are named.
-        gatherers = (each.__name__ for each in (report_data, strategy_data, cost_data, facts))
+        # So are the instruments, whose words it reaches only through their protocol.
+        gatherers = (each.__name__ for each in (report_data, strategy_data, cost_data, facts, catalog))
         return digest([code_version(cls.__module__, *gatherers), _assets_version()])
 
     def summary(self) -> Mapping[str, Any]:
