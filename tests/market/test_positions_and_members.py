@@ -122,3 +122,11 @@ def test_a_table_of_listings_is_spells_and_never_snapshots(read):
 def test_a_log_of_changes_is_named_as_one(read, header):
     with pytest.raises(InputError, match="log of additions and removals"):
         read(f'{header}\n2022-03-18,"AAA","BBB"\n2022-06-17,"CCC","DDD"\n', load_members)
+
+
+@pytest.mark.parametrize(("word", "told"), [("TOTAL", ["total_row"]), ("Total", [])])
+def test_a_total_that_could_be_a_ticker_is_not_left_out_in_silence(tmp_path, word, told):
+    (tmp_path / "held.csv").write_text(f"symbol,shares\nAAPL,10\n{word},25\nSUM,3\n")
+    read = load_holdings(tmp_path / "held.csv")
+    assert read.table["symbol"].to_list() == ["AAPL", "SUM"]
+    assert [finding.kind for finding in read.findings] == told

@@ -76,6 +76,16 @@ def _tables(rows: Rows, known: set[str]) -> Iterator[_Lines]:
 def _sheet(name: str, table: _Lines, separator: str | None) -> Sheet:
     (_, header), *lines = table
     width, names = extent(header), list(map(plain, header))
+    findings = [
+        Finding(
+            "total_row",
+            1,
+            f"{name}, line {number}: TOTAL is read as a total. "
+            "If you hold a security of that name, rename it here and in the prices.",
+        )
+        for number, row in lines
+        if _symbol(row, names) == "TOTAL"
+    ]
     lines = [(number, row) for number, row in lines if not _is_remark(row, names)]
     # A summary repeats the sum of its lots.
     for level in {"levelofdetail", "datadiscriminator"} & set(names):
@@ -89,15 +99,19 @@ def _sheet(name: str, table: _Lines, separator: str | None) -> Sheet:
             )
     columns = [pl.Series([row[at] or None for _, row in lines], dtype=pl.String) for at in range(width)]
     numbers = pl.Series([number for number, _ in lines], dtype=pl.Int64)
-    return Sheet(name, columns, header[:width], lines=numbers, separator=separator)
+    return Sheet(name, columns, header[:width], lines=numbers, separator=separator, findings=findings)
+
+
+def _symbol(row: list[str], names: list[str]) -> str:
+    cells = (
+        row[at] for header in SYMBOL.headers for at, name in enumerate(names[: len(row)]) if name == header
+    )
+    return next(cells, "")
 
 
 def _is_remark(row: list[str], names: list[str]) -> bool:
     """A total, an account's title or a note."""
-    symbol = next(
-        (row[at] for header in SYMBOL.headers for at, name in enumerate(names[: len(row)]) if name == header),
-        "",
-    )
+    symbol = _symbol(row, names)
     words = [cell for cell in row if cell]
     total = _TOTAL.fullmatch(symbol) or (symbol in ("", "--") and any(map(_TOTAL.fullmatch, words)))
     title = len(words) == 1 and (" " in words[0] or words[0].startswith(("#", "\x1a")))
