@@ -1,5 +1,6 @@
-"""How much memory this process may grow to."""
+"""How much memory this process may grow to, and handing back what it no longer uses."""
 
+import gc
 import math
 import os
 from collections.abc import Iterator
@@ -11,6 +12,8 @@ import psutil
 from ml4t_resources.errors import UnusableError
 
 OVERRIDE = "ML4T_MEMORY_GB"
+# A smaller process would gain less than the tenths of a second are worth.
+LARGE_BYTES = 2.5e9
 # By version: the folder under the mount, the files of the limit and the usage, and the counts of cached files.
 _CGROUP_V1 = (
     "memory",
@@ -30,6 +33,14 @@ def usable_bytes() -> int:
         raise UnusableError(f"${OVERRIDE} must be a positive number of gigabytes, such as 16, not '{given}'.")
     free = psutil.virtual_memory().available + psutil.swap_memory().free
     return psutil.Process().memory_info().rss + min([free, *cgroup_headrooms()])
+
+
+def hand_back_unused() -> None:
+    """Free the arrays that only cycles hold, and the pages that the C library keeps for each thread."""
+    if psutil.Process().memory_info().rss > LARGE_BYTES:
+        gc.collect()
+        if hasattr(psutil, "heap_trim"):  # musl has none.
+            psutil.heap_trim()
 
 
 def cgroup_headrooms(

@@ -29,6 +29,7 @@ from ml4t_resources.errors import ResourceError, writing_to
 from ml4t_resources.files import locked, replacing
 from ml4t_resources.gpu import Gpu
 from ml4t_resources.journal import Entry
+from ml4t_resources.memory import hand_back_unused
 from ml4t_resources.store import Ref
 
 
@@ -142,6 +143,7 @@ class Run:
             if not outcomes[asset].error:
                 events += [*artifact.events(), self._publication(asset, label)]
         self.workspace.journal.append(events)
+        hand_back_unused()
         return [outcomes[asset] for asset in assets]
 
     def check(self, asset: Asset, label: str) -> dict[str, Sequence[str]]:

@@ -1,5 +1,6 @@
 import json
 import tracemalloc
+import weakref
 
 import dagster as dg
 import numpy as np
@@ -9,10 +10,13 @@ from typer.testing import CliRunner
 from ml4t_assets.cli import app
 from ml4t_assets.defs.assets import asset_definitions
 from ml4t_assets.defs.resources import default_resources
-from ml4t_assets.models.preprocessing import streaming
+from ml4t_assets.market.bars import Market
+from ml4t_assets.models.preprocessing import standardiser, streaming
 from ml4t_assets.run.assets import assets_of
 from ml4t_assets.run.memory import TooLargeError, fit_bytes, peak
 from ml4t_assets.stages.forecast.worker import fit_and_forecast
+from ml4t_assets.stages.results.report import Report
+from ml4t_resources import memory
 from tests.markets import random_prices
 from tests.robustness.trouble import load
 from tests.studies import small_study
@@ -23,6 +27,7 @@ STREAMED = ["ols", "train_mean", {"preset": "leaves_7_mse", "trees": 5}, "logist
 def test_streamed_features_give_the_same_bits_in_less_memory(tmp_path, monkeypatch):
     monkeypatch.setattr(streaming, "LARGEST_LOADED_BYTES", 0)
     monkeypatch.setattr(streaming, "WINDOW_ROWS", 1500)
+    monkeypatch.setattr(standardiser, "BLOCK_ROWS", 128)
     folds = {"count": 1, "train": 280, "validation": 20}
     prices = random_prices(60, ragged=True)
     results = small_study(tmp_path, prices, models=STREAMED, folds=folds, features=None).fitted()
@@ -39,6 +44,28 @@ def test_streamed_features_give_the_same_bits_in_less_memory(tmp_path, monkeypat
         one, other = (fit_and_forecast(fit.model(), data, fit.runtime(1)) for data in (loaded, streamed))
         np.testing.assert_array_equal(one.forecasts, other.forecasts)
         assert all(np.array_equal(one.state[name], other.state[name]) for name in one.state)
+
+
+def test_a_run_holds_no_market_twice_and_none_of_a_past_refit(tmp_path, monkeypatch):
+    monkeypatch.setattr(memory, "LARGE_BYTES", 0)
+    built, held, beside, build = [], [], [], Market.from_prices
+
+    def watched(*arguments, **options):
+        beside.append(sum(each() is not None for each in built))
+        built.append(weakref.ref(market := build(*arguments, **options)))
+        return market
+
+    def report(self, folder, build=Report.build):
+        contents = build(self, folder)
+        held.extend(market.dates[-1] for each in built if (market := each()))
+        return contents
+
+    monkeypatch.setattr(Market, "from_prices", watched)
+    monkeypatch.setattr(Report, "build", report)
+    assert small_study(tmp_path, models=["ols"], live={"refit_every": 25}).run().fits_run == 2 + 3
+    # Those of validation and of the holdout.
+    assert len(held) == len(set(held)) == 2
+    assert max(beside[-3:]) == 1
 
 
 def test_a_run_that_cannot_fit_is_refused_before_it_writes(fresh, monkeypatch):

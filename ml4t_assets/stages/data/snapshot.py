@@ -1,5 +1,6 @@
 """A study's data as it stood at the close of one day. What came later is absent from it."""
 
+import weakref
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date
@@ -51,6 +52,7 @@ class Snapshot:
     since: int = 0
     known_hashes: Mapping[str, str] | None = None
     _same_day: "Snapshot | None" = field(default=None, init=False)
+    _released: "weakref.ref[Market] | None" = field(default=None, init=False)
 
     def with_rows_from(self, since: int) -> "Snapshot":
         """The same day with panel rows from another bar on. The two share their hashes and their dataset."""
@@ -103,10 +105,11 @@ class Snapshot:
     @cached_property
     def market(self) -> Market:
         """The settled prices, before the instrument's dataset changes any. It may be set to a stored copy."""
+        if self._released and (still_held := self._released()):
+            return still_held
         corrections = self.table("corrections") if "corrections" in self.sources else None
-        return Market.from_prices(
-            self.table("prices"), corrections, screen=self.study.instrument.screens_prices
-        )
+        prices = self.table("prices").rechunk()  # Here, so that the table in pieces is freed first.
+        return Market.from_prices(prices, corrections, screen=self.study.instrument.screens_prices)
 
     def _shares(self) -> Dataset:
         study, market = self.study, self.market
@@ -142,7 +145,9 @@ class Snapshot:
         )
 
     def release(self) -> None:
-        """Let go of the matrices. They are rebuilt if they are needed again."""
+        """Let go of the matrices. They are rebuilt if they are needed again, unless a backtest still has them."""
+        if "market" in vars(self):
+            self._released = weakref.ref(self.market)
         for name in ("dataset", "market"):
             vars(self).pop(name, None)
         if self._same_day:

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, closing, nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import groupby
 from pickle import PicklingError
 from threading import Event, Lock
 
@@ -22,7 +23,7 @@ from ml4t_assets.stages.forecast.processes import ModelProcess, needs_own_proces
 from ml4t_assets.stages.forecast.worker import Fitted, FoldData
 from ml4t_resources.cluster import Batch, Cluster, Job
 from ml4t_resources.gpu import Gpu
-from ml4t_resources.memory import usable_bytes
+from ml4t_resources.memory import hand_back_unused, usable_bytes
 from ml4t_resources.worker_side import Failed
 
 # Fits run side by side, a core each, while their data together takes no more than this share of memory.
@@ -45,14 +46,15 @@ def train(
     if not missing:
         return {}
     batches: dict[Hashable, list[Fit]] = defaultdict(list)
-    snapshot = next(iter(missing.values())).panel.snapshot
-    for fit in missing.values():
-        if fit.panel.snapshot.until != snapshot.until:
-            snapshot.release()  # Each of a holdout's refits has the market of another day.
-        snapshot = fit.panel.snapshot
-        fit.panel.make()
-        fit.panel.features.store(fit.features)
-        batches[fit.config.kind.neural, fit.data_key].append(fit)
+    days = [list(fits) for _, fits in groupby(missing.values(), lambda fit: fit.panel.snapshot.until)]
+    for fits in days:
+        for fit in fits:
+            fit.panel.make()
+            fit.panel.features.store(fit.features)
+            batches[fit.config.kind.neural, fit.data_key].append(fit)
+        if len(days) > 1:  # Each of a holdout's refits has the market of another day.
+            fits[0].panel.snapshot.release()
+            hand_back_unused()
     with context.progress.task(title, len(missing)) as advance:
         trainer = _Trainer(context, advance, gpu)
         if context.cluster:

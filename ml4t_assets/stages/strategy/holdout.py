@@ -22,6 +22,7 @@ from ml4t_assets.stages.strategy.refits import Refits, refits_of
 from ml4t_assets.stages.strategy.selection import NOTHING_SELECTED, Selection
 from ml4t_assets.study.definition import Definition
 from ml4t_resources.journal import Entry
+from ml4t_resources.memory import hand_back_unused
 from ml4t_resources.store import Contents
 
 _SUMMARY = ("backtest_hash", "sharpe", "information_ratio", "total_return", "max_drawdown")
@@ -66,6 +67,9 @@ def _holdout_predictions(
     keys, config = predictions.training.keys, predictions.training.config
     if not keys.find() and not len(keys.rows):
         return Skipped(context, f"'{config.name}' can score no row of the holdout.")
+    if len(keys.folds) > 1 and not keys.find():  # Each later refit needs the room for a market of its own.
+        keys.panel.snapshot.release()
+        hand_back_unused()
     return predictions
 
 
