@@ -36,7 +36,7 @@ def client():
 
 @pytest.fixture
 def cluster(client):
-    client.wait_for_workers(2)
+    client.wait_for_workers(2, timeout=120)
     notes = []
     with Cluster(client.scheduler.address, note=notes.append) as cluster:
         cluster.notes = notes
@@ -117,14 +117,6 @@ def test_a_worker_with_another_library_is_refused(cluster, client):
         list(cluster.run([Batch(list, where(1))], lambda: {"model code": str(os.getpid())}))
 
 
-def test_a_job_that_kills_its_workers_fails_alone(cluster, monkeypatch):
-    monkeypatch.setattr(clusters, "MOST_LOSSES", 2)
-    deadly, others = Job(lambda data, threads: os._exit(1)), where(2)
-    results = dict(cluster.run([Batch(list, [deadly, *others])], dict))
-    assert "2 workers were lost" in results[deadly].cause
-    assert all(isinstance(results[job], int) for job in others)
-
-
 def set_paused(paused, dask_worker):
     dask_worker.status = Status.paused if paused else Status.running
 
@@ -164,3 +156,12 @@ def test_a_wrong_address_stops_the_run_before_it_writes(fresh):
     with pytest.raises(UnusableError, match="No Dask scheduler answers at 'nonsense://'"):
         load(fresh).run(cluster="nonsense://")
     assert not (fresh / "storage").exists()
+
+
+def test_a_job_that_kills_its_workers_fails_alone(cluster, monkeypatch):
+    """It comes last, since a worker that is killed while it restarts may not be started again."""
+    monkeypatch.setattr(clusters, "MOST_LOSSES", 2)
+    deadly, others = Job(lambda data, threads: os._exit(1)), where(2)
+    results = dict(cluster.run([Batch(list, [deadly, *others])], dict))
+    assert "2 workers were lost" in results[deadly].cause
+    assert all(isinstance(results[job], int) for job in others)
