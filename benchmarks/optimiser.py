@@ -20,7 +20,7 @@ from ml4t_assets.backtest.rules.protocol import LabelForecasts, RuleInputs
 from ml4t_assets.backtest.settings import Costs, Execution
 from ml4t_assets.backtest.strategy import Strategy
 from ml4t_assets.market.bars import Market
-from ml4t_assets.optimiser import book
+from ml4t_assets.optimiser import book, fees
 from ml4t_assets.optimiser.problem import Problem, Solution, solve
 from ml4t_assets.optimiser.settings import OptimiserSettings
 from ml4t_assets.risk.estimation import fit_risk_model
@@ -56,7 +56,7 @@ def cases(size: Size) -> Iterator[Case]:
         by_holdings[id(problem.held)] = problem._replace(aversion=found.aversion)
         return found
 
-    with patch.object(book, "solve", recorded):
+    with patch.object(book, "solve", recorded), patch.object(fees, "solve", recorded):
         ours()
     handed = _peer_inputs(market, list(by_holdings.values()))
     yield Case(

@@ -2,6 +2,7 @@
 
 import pickle
 import sys
+import warnings
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
@@ -59,6 +60,8 @@ class ModelProcess:
         if LIBRARIES_CLASH and self._has_lightgbm != _uses_lightgbm(config):
             self.stop()
         self._has_lightgbm = _uses_lightgbm(config)
+        # loky replaces a process that has idled or grown, between fits. That loses nothing.
+        warnings.filterwarnings("ignore", "A worker stopped while some jobs", UserWarning)
         self._executor = self._executor or loky.ProcessPoolExecutor(1, timeout=_IDLE_SECONDS)
         try:
             return self._executor.submit(_perform, payload).result()
