@@ -3,13 +3,11 @@
 import math
 from collections.abc import Iterable
 from datetime import date
-from typing import TYPE_CHECKING, Protocol, Self
+from typing import Protocol, Self
 
+from ml4t_assets.evaluation.bootstrap import Interval
+from ml4t_assets.evaluation.period import PeriodFigures
 from ml4t_assets.market.wording import counted
-
-if TYPE_CHECKING:  # They load numpy, and `ml4t --help` imports this module.
-    from ml4t_assets.evaluation.bootstrap import Interval
-    from ml4t_assets.evaluation.period import PeriodFigures
 
 UNDEFINED = "undefined"
 
@@ -83,7 +81,7 @@ def bounds(interval: Bounded, form: str = ".2f") -> Figure:
     return Figure(UNDEFINED) if UNDEFINED in ends else Figure(" to ".join(ends), interval.low)
 
 
-def estimate(interval: "Interval", form: str = ".2f") -> Figure:
+def estimate(interval: Interval, form: str = ".2f") -> Figure:
     """An estimate with its interval in brackets."""
     value = number(interval.estimate, form)
     return value if value == UNDEFINED else Figure(f"{value} ({bounds(interval, form)})", value.value)
@@ -113,7 +111,7 @@ def listed(words: Iterable[object]) -> str:
     return f"{', '.join(others)} and {last}" if others else last
 
 
-def earnings(figures: "PeriodFigures") -> tuple[Figure, str]:
+def earnings(figures: PeriodFigures) -> tuple[Figure, str]:
     """A period's return, and the words that follow it. Much less than a year is not annualised."""
     own, other = figures.performance, figures.benchmark_performance
     yearly = figures.bars >= 0.95 * figures.bars_per_year
@@ -126,7 +124,7 @@ def earnings(figures: "PeriodFigures") -> tuple[Figure, str]:
     ), f"{'a year' if yearly else 'in all'}; benchmark {percent(rival, '+.1%')}{partial}"
 
 
-def totals(figures: "PeriodFigures") -> str:
+def totals(figures: PeriodFigures) -> str:
     """The total return beside the benchmark's, on the same days: what follows "it returned"."""
     own, other = (
         percent(each, "+,.1%") for each in (figures.shared_return, figures.benchmark_performance.total_return)

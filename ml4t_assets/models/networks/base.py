@@ -13,6 +13,7 @@ from ml4t_assets.arrays import Floats
 from ml4t_assets.errors import FitError
 from ml4t_assets.models.contract import Labels, Model, Rows, Runtime, State
 from ml4t_assets.models.networks.determinism import reproducible
+from ml4t_assets.models.networks.inputs import pick
 from ml4t_assets.models.networks.loop import Schedule, count_batches, until_checkpoints
 
 # Cuts a module's input for some positions in `Rows.at`, given as a tensor or a slice.
@@ -176,9 +177,7 @@ class BatchedNetwork(Network):
 
         def batches() -> Iterator[list[tuple[Tensor, float]]]:
             drawn = (sample if weight is None else sample[drawn_by_weight(weight)]).to(device)
-            for batch in drawn.index_select(0, torch.randperm(len(sample), device=device)).tensor_split(
-                count
-            ):
+            for batch in pick(drawn, torch.randperm(len(sample), device=device)).tensor_split(count):
                 parts = batch.tensor_split(-(-len(batch) // part_size))
                 yield [(part, len(part) / len(batch)) for part in parts]
 
